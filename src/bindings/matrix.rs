@@ -1,0 +1,320 @@
+//! Packing, rearranging, and the two kernels.
+
+use ndarray::Axis;
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use super::{Table, filled, panel, run, table};
+use crate::error::{Error, Result, require};
+use crate::kernels::{count, count_hard, score};
+use crate::matrix::Matrix;
+use crate::matrix::pack::{self as packing, Array, Coding, Csr, KeySet, Keys, Threshold};
+use crate::matrix::rearrange::{self, Part};
+use crate::matrix::snapshot::Snapshot;
+use crate::panel::Panel;
+use crate::threads;
+
+/// `(above, missing)`
+type Binarize = Option<(f64, f64)>;
+/// The `indptr`, `indices` and number of features of a CSR matrix.
+type Structure<'py> = Option<(Bound<'py, PyAny>, Bound<'py, PyAny>, usize)>;
+
+/// Calls `work` with the keys of an aligned two-dimensional array of numbers.
+fn with_keys<T>(
+    array: &Bound<PyAny>,
+    binarize: Binarize,
+    work: impl FnOnce(&dyn Keys) -> PyResult<T>,
+) -> PyResult<T> {
+    let threshold = binarize.map(|(above, missing)| Threshold { above, missing });
+    macro_rules! each_type {
+        ($($type:ty),*) => {$(
+            if let Ok(array) = array.cast::<PyArray2<$type>>() && array.is_aligned() {
+                return work(&Array::new(array.try_readonly()?.as_array(), threshold));
+            }
+        )*};
+    }
+    each_type!(u8, f64, i64, i8, f32, i32, i16, u16, u32, u64);
+    Err(PyTypeError::new_err("expected an aligned two-dimensional array of native numbers"))
+}
+
+/// `None` where the cells need a more general route.
+fn if_packable<T>(result: Result<T>) -> PyResult<Option<T>> {
+    match result {
+        Err(Error::Unpackable) => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+fn size(keys: &dyn Keys) -> usize {
+    keys.shape().0 * keys.shape().1 / 4
+}
+
+/// Evaluates `$work` with `$csr` bound to the CSR matrix, whichever type its indices have.
+macro_rules! with_csr {
+    ($starts:expr, $indices:expr, $values:expr, |$csr:ident| $work:expr) => {
+        if let Ok(indices) = $indices.extract::<PyReadonlyArray1<i32>>() {
+            let starts: PyReadonlyArray1<i32> = $starts.extract()?;
+            let $csr =
+                Csr { starts: starts.as_array(), indices: indices.as_slice()?, values: $values };
+            $work
+        } else {
+            let (starts, indices): (PyReadonlyArray1<i64>, PyReadonlyArray1<i64>) =
+                ($starts.extract()?, $indices.extract()?);
+            let $csr =
+                Csr { starts: starts.as_array(), indices: indices.as_slice()?, values: $values };
+            $work
+        }
+    };
+}
+
+/// Packs through `coding`, or as 0 and 1 if there is none. With `csr`, `array` is its one row of values.
+#[pyfunction]
+#[pyo3(signature = (array, binarize=None, csr=None, coding=None, threads=None))]
+pub fn pack(
+    py: Python,
+    array: &Bound<PyAny>,
+    binarize: Binarize,
+    csr: Structure,
+    coding: Option<&Bound<PyCoding>>,
+    threads: Option<usize>,
+) -> PyResult<Option<PyMatrix>> {
+    let coding = coding.map(|coding| &coding.get().0);
+    with_keys(array, binarize, |keys| {
+        let packed = match &csr {
+            Some((starts, indices, features)) => with_csr!(starts, indices, keys, |csr| {
+                run(py, 8 * size(keys), threads, || csr.pack(*features, coding))
+            }),
+            None => run(py, size(keys), threads, || {
+                coding.map_or_else(
+                    || packing::indicators(keys),
+                    |coding| packing::coded(keys, coding),
+                )
+            }),
+        };
+        if_packable(packed.map(PyMatrix))
+    })
+}
+
+/// The keys in each feature, as four words of bits.
+#[pyfunction]
+#[pyo3(signature = (array, binarize=None, csr=None, threads=None))]
+pub fn survey<'py>(
+    py: Python<'py>,
+    array: &Bound<PyAny>,
+    binarize: Binarize,
+    csr: Structure,
+    threads: Option<usize>,
+) -> PyResult<Option<Bound<'py, PyArray2<u64>>>> {
+    let sets: Option<Vec<KeySet>> = with_keys(array, binarize, |keys| {
+        if_packable(match &csr {
+            Some((starts, indices, features)) => {
+                with_csr!(starts, indices, keys, |csr| py.detach(|| csr.survey(*features)))
+            }
+            None => run(py, size(keys), threads, || packing::survey(keys)),
+        })
+    })?;
+    Ok(sets.map(|sets| ndarray::Array2::from(sets).into_pyarray(py)))
+}
+
+/// The key of every cell.
+#[pyfunction]
+#[pyo3(signature = (array, binarize=None))]
+pub fn keys<'py>(
+    py: Python<'py>,
+    array: &Bound<PyAny>,
+    binarize: Binarize,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    with_keys(array, binarize, |keys| {
+        let (rows, features) = keys.shape();
+        let (lines, length) = if keys.by_rows() { (rows, features) } else { (features, rows) };
+        let step = ((1 << 18) / length.max(1)).max(1);
+        let mut fits = None;
+        let out = filled(py, (lines, length), |out| {
+            let runs = threads::ranges(0..lines, step).zip(out.chunks_mut(step * length.max(1)));
+            let read = |(lines, out)| keys.read(lines, 0..length, out).map(drop);
+            fits = run(py, size(keys), None, || threads::for_each(runs, read)).ok();
+            Ok(())
+        })?;
+        fits.map(|()| if keys.by_rows() { Ok(out.into_any()) } else { out.getattr("T") })
+            .transpose()
+    })
+}
+
+#[pyclass(frozen, name = "Coding", module = "tallymix._core")]
+pub struct PyCoding(Coding);
+
+#[pymethods]
+impl PyCoding {
+    #[new]
+    fn new(
+        levels: PyReadonlyArray1<u8>,
+        gaps: PyReadonlyArray1<bool>,
+        tables: PyReadonlyArray1<u8>,
+        table_of: PyReadonlyArray1<u32>,
+    ) -> PyResult<Self> {
+        let tables = tables.as_slice()?.as_chunks().0.to_vec();
+        Ok(Self(Coding::new(levels.as_slice()?, gaps.to_vec()?, tables, table_of.to_vec()?)?))
+    }
+}
+
+#[pyclass(frozen, name = "Matrix", module = "tallymix._core")]
+pub struct PyMatrix(pub Matrix);
+
+pub fn slice_of<'a, T: Element>(
+    array: &'a Option<PyReadonlyArray1<T>>,
+) -> PyResult<Option<&'a [T]>> {
+    Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
+}
+
+#[pymethods]
+impl PyMatrix {
+    #[staticmethod]
+    fn from_packed(py: Python, bytes: PyReadonlyArray2<u8>, features: usize) -> PyResult<Self> {
+        let bytes = bytes.as_array();
+        Ok(Self(run(py, bytes.len(), None, || packing::packed_bits(bytes, features))?))
+    }
+
+    #[staticmethod]
+    fn stack(py: Python, parts: Vec<Bound<Self>>) -> PyResult<Self> {
+        let parts: Vec<&Matrix> = parts.iter().map(|part| &part.get().0).collect();
+        let size = parts.iter().map(|part| part.bytes()).sum();
+        Ok(Self(run(py, size, None, || rearrange::stack(&parts))?))
+    }
+
+    /// `origins` has a part and a feature in each row; a negative part means none.
+    #[staticmethod]
+    fn assemble(
+        py: Python,
+        rows: usize,
+        parts: Vec<(Bound<Self>, Option<PyReadonlyArray1<i64>>)>,
+        origins: PyReadonlyArray2<i64>,
+        coding: &Bound<PyCoding>,
+    ) -> PyResult<Self> {
+        require(origins.shape()[1] == 2, "an origin is a part and a feature")?;
+        let parts = parts.iter().map(|(part, rows)| Part {
+            matrix: &part.get().0,
+            rows: rows.as_ref().map(|rows| rows.as_array().to_vec()),
+        });
+        let parts: Vec<Part> = parts.collect();
+        let origin = |pair: ndarray::ArrayView1<i64>| {
+            usize::try_from(pair[0]).ok().map(|part| (part, pair[1] as usize))
+        };
+        let origins: Vec<_> = origins.as_array().axis_iter(Axis(0)).map(origin).collect();
+        let coding = &coding.get().0;
+        Ok(Self(run(py, rows.saturating_mul(origins.len()), None, || {
+            rearrange::assemble(rows, &parts, &origins, coding)
+        })?))
+    }
+
+    fn __reduce__<'py>(
+        this: &Bound<'py, Self>,
+    ) -> PyResult<(Bound<'py, PyAny>, impl IntoPyObject<'py>)> {
+        let (py, matrix) = (this.py(), &this.get().0);
+        let Snapshot { levels, usual, values } = py.detach(|| Snapshot::of(matrix))?;
+        let parts = (matrix.rows, levels, matrix.gaps.clone(), usual, values.into_pyarray(py));
+        Ok((this.get_type().getattr("restore")?, parts))
+    }
+
+    #[staticmethod]
+    fn restore(
+        rows: usize,
+        levels: Vec<u8>,
+        gaps: Vec<bool>,
+        usual: Option<Vec<u8>>,
+        values: PyReadonlyArray1<u64>,
+    ) -> PyResult<Self> {
+        Ok(Self(Snapshot { levels, usual, values: values.to_vec()? }.restore(rows, gaps)?))
+    }
+
+    #[getter]
+    fn rows(&self) -> usize {
+        self.0.rows
+    }
+
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    #[getter]
+    fn gaps<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<bool>> {
+        PyArray1::from_slice(py, &self.0.gaps)
+    }
+
+    fn take(&self, py: Python, rows: PyReadonlyArray1<usize>) -> PyResult<Self> {
+        let rows = rows.as_slice()?;
+        let size = self.0.bytes() / self.0.rows.max(1) * rows.len() / 4;
+        Ok(Self(run(py, size, None, || rearrange::take(&self.0, rows))?))
+    }
+
+    fn codes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<u8>>> {
+        filled(py, (self.0.rows, self.0.features()), |out| {
+            run(py, out.len(), None, || self.0.decode(out))
+        })
+    }
+
+    /// A 64-bit hash of each row's cells.
+    fn row_hashes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u64>> {
+        py.detach(|| self.0.row_hashes()).into_pyarray(py)
+    }
+
+    /// `X @ weights.T`, with X as one indicator a slot.
+    #[pyo3(signature = (weights, threads=None))]
+    fn product<'py>(
+        &self,
+        py: Python<'py>,
+        weights: PyReadonlyArray2<f64>,
+        threads: Option<usize>,
+    ) -> PyResult<Table<'py>> {
+        let weights = panel(&weights)?;
+        filled(py, (self.0.rows, weights.clusters()), |out| {
+            run(py, self.0.work(weights.clusters()), threads, || {
+                score::score(&self.0, &weights, out)
+            })
+        })
+    }
+
+    /// `memberships.T @ X`, with no membership negative.
+    #[pyo3(signature = (memberships, threads=None))]
+    fn count<'py>(
+        &self,
+        py: Python<'py>,
+        memberships: PyReadonlyArray2<f64>,
+        threads: Option<usize>,
+    ) -> PyResult<Table<'py>> {
+        let memberships = memberships.as_array();
+        let clusters = memberships.ncols();
+        require(
+            memberships.nrows() == self.0.rows && clusters > 0,
+            "the memberships do not fit the matrix",
+        )?;
+        let tile = |rows: std::ops::Range<usize>| {
+            Panel::from_fn(rows.len(), clusters, |row, cluster| {
+                memberships[[rows.start + row, cluster]]
+            })
+        };
+        table(
+            py,
+            &run(py, self.0.work(clusters), threads, || count::count(&self.0, clusters, tile))?,
+        )
+    }
+
+    #[pyo3(signature = (labels, clusters, weights=None, threads=None))]
+    fn count_labelled<'py>(
+        &self,
+        py: Python<'py>,
+        labels: PyReadonlyArray1<i32>,
+        clusters: usize,
+        weights: Option<PyReadonlyArray1<f64>>,
+        threads: Option<usize>,
+    ) -> PyResult<Table<'py>> {
+        require(clusters > 0, "there is no cluster")?;
+        let (labels, weights) = (labels.as_slice()?, slice_of(&weights)?);
+        let work = || count_hard::count_labelled(&self.0, clusters, labels, weights);
+        table(py, &run(py, self.0.work(1) / 4, threads, work)?)
+    }
+}

@@ -1,0 +1,147 @@
+//! The private extension module `tallymix._core`. Arrays of parameters are (clusters, slots).
+
+mod fit;
+mod matrix;
+mod model;
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use numpy::{Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::fit::control::Control;
+use crate::panel::Panel;
+use crate::threads::Workers;
+
+pyo3::create_exception!(
+    tallymix._core,
+    Impossible,
+    PyValueError,
+    "A row has no posterior; holds the row."
+);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(_) | Error::Unpackable => PyValueError::new_err(error.to_string()),
+            Error::Memory(_) => PyMemoryError::new_err(error.to_string()),
+            Error::Impossible(row) => Impossible::new_err(row),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+type Table<'py> = Bound<'py, PyArray2<f64>>;
+
+fn panel(array: &PyReadonlyArray2<f64>) -> Result<Panel> {
+    Panel::from_array(array.as_array())
+}
+
+fn table<'py>(py: Python<'py>, panel: &Panel) -> PyResult<Table<'py>> {
+    Ok(panel.to_array()?.into_pyarray(py))
+}
+
+/// Runs `work` without the GIL, on threads if its `size` in look-ups is worth them.
+fn run<T: Send>(
+    py: Python,
+    size: usize,
+    threads: Option<usize>,
+    work: impl FnOnce() -> T + Send,
+) -> T {
+    let workers = Workers::for_work(size, threads);
+    py.detach(|| workers.run(work))
+}
+
+/// Runs long `work` on other threads, while this one answers Ctrl-C and reports the passes made.
+fn watch<T: Send>(
+    py: Python,
+    size: usize,
+    threads: Option<usize>,
+    progress: Option<&Py<PyAny>>,
+    work: impl FnOnce(&Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    let (workers, control) = (Workers::for_work(size, threads), Control::default());
+    py.detach(|| {
+        std::thread::scope(|scope| {
+            let (done, ended) = mpsc::channel::<()>();
+            let worker = std::thread::Builder::new().spawn_scoped(scope, || {
+                let _dropped_at_the_end = done;
+                workers.run(|| work(&control))
+            })?;
+            while ended.recv_timeout(Duration::from_millis(50))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                Python::attach(|py| {
+                    py.check_signals()?;
+                    progress
+                        .map_or(Ok(()), |report| report.call1(py, (control.passes(),)).map(drop))
+                })
+                .inspect_err(|_| control.stop())?;
+            }
+            Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+        })
+    })
+}
+
+/// A new (rows, columns) array, written by `fill`. NumPy allocates it, so that it gets huge pages
+/// and a failure is a `MemoryError`.
+fn filled<'py, T: Element>(
+    py: Python<'py>,
+    shape: (usize, usize),
+    fill: impl FnOnce(&mut [T]) -> Result<()>,
+) -> PyResult<Bound<'py, PyArray2<T>>> {
+    static EMPTY: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+    let array = EMPTY
+        .import(py, "numpy", "empty")?
+        .call1((shape, T::get_dtype(py)))?
+        .cast_into::<PyArray2<T>>()?;
+    fill(array.readwrite().as_slice_mut()?)?;
+    Ok(array)
+}
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::Impossible;
+    #[pymodule_export]
+    use super::fit::{calibration_loss, fit_burden, fit_mixture, kmeans, shift_burden};
+    #[pymodule_export]
+    use super::matrix::{PyCoding, PyMatrix, keys, pack, survey};
+    #[pymodule_export]
+    use super::model::{PyScorer, empirical_prior, sample};
+    use crate::{simd, threads};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn offset_grid() -> Vec<f64> {
+        (0..crate::model::burden::GRID).map(crate::model::burden::offset).collect()
+    }
+
+    /// The instruction set in use, and all that this CPU has.
+    #[pyfunction]
+    fn instruction_sets() -> (&'static str, Vec<&'static str>) {
+        (simd::current().0, simd::LEVELS.iter().map(|level| level.0).collect())
+    }
+
+    #[pyfunction]
+    fn use_instruction_set(name: &str) -> PyResult<()> {
+        Ok(simd::choose(name)?)
+    }
+
+    #[pyfunction]
+    fn thread_count() -> usize {
+        threads::default_count()
+    }
+
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        std::env::var("TALLYMIX_SIMD").map_or(Ok(()), |name| use_instruction_set(&name))
+    }
+}

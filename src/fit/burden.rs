@@ -1,0 +1,311 @@
+//! Fitting a burden: statistics that add up like counts, and one step towards their best fit.
+//!
+//! Each step matches the expected frequency of every feature, among the samples that were assayed
+//! for it, to a target: the smoothed frequency. `b + s` has a free shift in each cluster. It is
+//! pinned so that offset 0 means the same overall rate in all of them. An offset then means the
+//! same everywhere, and the coarseness of the grid favours no cluster.
+
+use std::array;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::control::Control;
+use crate::error::{Result, require};
+use crate::kernels::sum_tiles;
+use crate::matrix::Matrix;
+use crate::model::burden::{Burden, FACTORS, GRID, LIMIT, Members, Offsets, STEP, offset};
+use crate::model::strata::Strata;
+use crate::panel::Panel;
+use crate::simd::*;
+use crate::threads;
+
+type Histogram = [f64; GRID];
+
+pub struct BurdenTally {
+    /// The expected number of samples at each point of the grid.
+    samples: Panel,
+    /// For each member, the three `moments` of the samples in which it is missing.
+    missing: Option<Panel>,
+}
+
+/// Over samples spread as `samples`: their number, their expected events, and the variance of that.
+#[inline(always)]
+fn moments<S: Simd>(odds: Vector<S>, samples: &[(f64, Vector<S>)]) -> [Vector<S>; 3] {
+    let mut sums = [splat(odds.simd, 0.0); 3];
+    for &(factor, count) in samples {
+        let absent = splat(odds.simd, 1.0) / odds.mul_add(factor, 1.0);
+        let events = count * (odds * factor) * absent;
+        sums = [sums[0] + count, sums[1] + events, events.mul_add(absent, sums[2])];
+    }
+    sums
+}
+
+/// The factor and the count of each point that holds any samples.
+#[inline(always)]
+fn occupied<S: Simd>(samples: &[Vector<S>]) -> Vec<(f64, Vector<S>)> {
+    let mut points = Vec::with_capacity(GRID);
+    for (&factor, &count) in FACTORS.iter().zip(samples) {
+        if count.simd_gt(1e-14).any_true() {
+            points.push((factor, count));
+        }
+    }
+    points
+}
+
+#[inline(always)]
+fn load_all<S: Simd>(simd: S, lanes: &[Lanes]) -> [Vector<S>; GRID] {
+    let mut vectors = [splat(simd, 0.0); GRID];
+    for (vector, lanes) in vectors.iter_mut().zip(lanes) {
+        *vector = lanes.load(simd);
+    }
+    vectors
+}
+
+impl BurdenTally {
+    pub fn new(burden: &Burden, matrix: &Matrix) -> Result<Self> {
+        let (members, clusters) = (burden.odds.rows(), burden.odds.clusters());
+        let missing = matrix.gaps.contains(&true).then(|| Panel::zeros(3 * members, clusters));
+        Ok(Self { samples: Panel::zeros(GRID, clusters)?, missing: missing.transpose()? })
+    }
+
+    #[simd]
+    pub fn add<S: Simd>(
+        &mut self,
+        simd: S,
+        burden: &Burden,
+        matrix: &Matrix,
+        strata: &Strata,
+        memberships: &Panel,
+    ) -> Result<()> {
+        let mut sizes = Panel::zeros(strata.count, memberships.clusters())?;
+        for (sizes, memberships) in sizes.blocks_mut().zip(memberships.blocks()) {
+            for (&stratum, share) in strata.of_row.iter().zip(memberships) {
+                sizes[stratum as usize].add(share.load(simd));
+            }
+        }
+        for pattern in &strata.patterns {
+            let missing = pattern.missing(matrix, &burden.members.places);
+            for (block, sizes) in sizes.blocks().enumerate() {
+                if pattern.strata.iter().all(|stratum| sizes[stratum.0] == Lanes::default()) {
+                    continue;
+                }
+                let base = burden.base(simd, block, &missing);
+                let mut samples = [splat(simd, 0.0); GRID];
+                for &(stratum, total) in &pattern.strata {
+                    let offsets = Offsets::new(&base, total);
+                    let scale = sizes[stratum].load(simd) / offsets.sum;
+                    for (count, ratio) in samples.iter_mut().zip(offsets.ratios) {
+                        *count = ratio.mul_add(scale, *count);
+                    }
+                }
+                for (total, count) in self.samples.block_mut(block).iter_mut().zip(samples) {
+                    total.add(count);
+                }
+                let Some(sums) = &mut self.missing else { continue };
+                let samples = occupied(&samples);
+                for place in missing.iter().map(|&place| place as usize) {
+                    let found = moments(burden.odds.load(simd, block, place), &samples);
+                    for (sum, moment) in sums.block_mut(block)[3 * place..].iter_mut().zip(found) {
+                        sum.add(moment);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.samples.add(&other.samples);
+        if let (Some(sums), Some(more)) = (&mut self.missing, &other.missing) {
+            sums.add(more);
+        }
+    }
+}
+
+#[inline(always)]
+fn bounded_log_ratio<S: Simd>(present: Vector<S>, absent: Vector<S>) -> Vector<S> {
+    (ln(present.max(1e-300)) - ln(absent.max(1e-300))).max(-LIMIT).min(LIMIT)
+}
+
+/// A first guess, from the frequencies in `probabilities` and a wide spread of offsets.
+pub fn start(members: Arc<Members>, probabilities: &Panel) -> Result<Burden> {
+    let mut log_odds = Panel::zeros(members.present.len(), probabilities.clusters())?;
+    for (log_odds, probabilities) in log_odds.blocks_mut().zip(probabilities.blocks()) {
+        vectorized!(simd => for (log_odds, &slot) in log_odds.iter_mut().zip(&members.present) {
+            log_odds.store(bounded_log_ratio(probabilities[slot].load(simd), probabilities[slot - 1].load(simd)));
+        });
+    }
+    let histograms = vec![normal(0.0, 1.0); probabilities.clusters()];
+    pinned(members, log_odds, &histograms)
+}
+
+/// One step towards the frequencies in `probabilities`.
+pub fn update(burden: &Burden, tally: &BurdenTally, probabilities: &Panel) -> Result<Burden> {
+    let log_odds = newton_step(burden, tally, probabilities)?;
+    let of_cluster = |cluster| array::from_fn(|point| tally.samples[(point, cluster)]);
+    let histograms: Vec<Histogram> = (0..log_odds.clusters()).map(of_cluster).collect();
+    pinned(burden.members.clone(), log_odds, &histograms)
+}
+
+fn newton_step(burden: &Burden, tally: &BurdenTally, probabilities: &Panel) -> Result<Panel> {
+    const BAND: usize = 2048;
+    let mut log_odds = burden.log_odds.clone();
+    let bands = log_odds.blocks_mut().enumerate().flat_map(|(block, all)| {
+        all.chunks_mut(BAND).enumerate().map(move |(band, out)| (block, band * BAND, out))
+    });
+    threads::for_each(bands, |(block, first, out)| {
+        vectorized!(simd => {
+            let samples = occupied(&load_all(simd, tally.samples.block(block)));
+            for (place, log_odds) in (first..).zip(out) {
+                let mut sums = moments(burden.odds.load(simd, block, place), &samples);
+                if let Some(missing) = &tally.missing {
+                    // The sliver that stays stands in for a cluster that never assayed the feature.
+                    for (moment, sum) in sums.iter_mut().enumerate() {
+                        *sum -= missing.load(simd, block, 3 * place + moment) * (1.0 - 1e-6);
+                    }
+                }
+                let ([count, events, variance], slot) = (sums, burden.members.present[place]);
+                let [absent, present] = [probabilities.load(simd, block, slot - 1), probabilities.load(simd, block, slot)];
+                // On the logit scale the expected frequency is nearly linear in b, with slope 1 or less.
+                let gap = bounded_log_ratio(present, absent) - bounded_log_ratio(events, count - events);
+                let slope = (variance * count / (events * (count - events)).max(1e-300)).max(0.5).min(1.0);
+                let step = count.simd_gt(1e-12).select(gap / slope, splat(simd, 0.0));
+                log_odds.store((log_odds.load(simd) + step).max(-LIMIT).min(LIMIT));
+            }
+        });
+        Ok(())
+    })?;
+    Ok(log_odds)
+}
+
+fn normal(mean: f64, deviation: f64) -> Histogram {
+    let density: Histogram =
+        array::from_fn(|point| (-0.5 * ((offset(point) - mean) / deviation).powi(2)).exp());
+    density.map(|value| value / density.iter().sum::<f64>())
+}
+
+/// The size of a histogram, and the mean and variance of its offsets.
+fn spread(histogram: &Histogram) -> (f64, f64, f64) {
+    let size = histogram.iter().sum::<f64>().max(1e-12);
+    let moment = |power| {
+        (0..GRID).map(|point| histogram[point] * offset(point).powi(power)).sum::<f64>() / size
+    };
+    (size, moment(1), (moment(2) - moment(1).powi(2)).max(0.0))
+}
+
+fn shifted(histogram: &Histogram, shift: f64) -> Histogram {
+    let mut moved = [0.0; GRID];
+    for (point, count) in histogram.iter().enumerate() {
+        let place = (point as f64 + shift / STEP).clamp(0.0, (GRID - 1) as f64);
+        moved[place.floor() as usize] += count * (1.0 - place.fract());
+        moved[place.ceil() as usize] += count * place.fract();
+    }
+    moved
+}
+
+/// Moves each cluster's shift from `b` to its offsets, with the offsets centred over all samples.
+fn pinned(members: Arc<Members>, mut log_odds: Panel, histograms: &[Histogram]) -> Result<Burden> {
+    // The logit of each cluster's overall rate at offset 0, and its slope in the shift.
+    let mut rates = Vec::new();
+    for block in log_odds.blocks() {
+        vectorized!(simd => {
+            let [mut events, mut variance] = [splat(simd, 1e-9); 2];
+            for log_odds in block {
+                let odds = exp(log_odds.load(simd));
+                let absent = splat(simd, 1.0) / (odds + 1.0);
+                (events, variance) = (odds.mul_add(absent, events), (odds * absent).mul_add(absent, variance));
+            }
+            let others = (-events + block.len() as f64).max(1e-9);
+            let slopes = (variance * block.len() as f64 / (events * others)).max(0.3).min(1.0);
+            rates.extend(bounded_log_ratio(events, others).to_array().into_iter().zip(slopes.to_array()));
+        });
+    }
+    let (mut sum, mut weight) = (0.0, 0.0);
+    for (&(rate, slope), (size, mean, _)) in rates.iter().zip(histograms.iter().map(spread)) {
+        (sum, weight) = (sum + size * (mean + rate / slope), weight + size / slope);
+    }
+    let shifts: Vec<f64> = rates
+        .iter()
+        .map(|(rate, slope)| ((rate - sum / weight) / slope).clamp(-6.0, 6.0))
+        .collect();
+    for (block, shifts) in log_odds.blocks_mut().zip(shifts.chunks(LANES)) {
+        vectorized!(simd => for log_odds in block {
+            log_odds.store((log_odds.load(simd) - Vector::from_slice(simd, shifts)).max(-LIMIT).min(LIMIT));
+        });
+    }
+    let moved: Vec<_> =
+        histograms.iter().zip(shifts).map(|(histogram, shift)| shifted(histogram, shift)).collect();
+    Burden::new(members, log_odds, smoothed(&moved)?)
+}
+
+/// Weights on the grid. A small cluster leans on a bell curve of its own and on the other
+/// clusters, and no offset is ever ruled out.
+fn smoothed(histograms: &[Histogram]) -> Result<Panel> {
+    let pooled: Histogram =
+        array::from_fn(|point| histograms.iter().map(|histogram| histogram[point]).sum());
+    let (everyone, ..) = spread(&pooled);
+    let weights: Vec<Histogram> = histograms
+        .iter()
+        .map(|histogram| {
+            let (_, mean, variance) = spread(histogram);
+            let bell = normal(mean, (variance + STEP * STEP).sqrt());
+            let counts: Histogram = array::from_fn(|point| {
+                histogram[point] + 8.0 * bell[point] + pooled[point] / everyone + 0.1 / GRID as f64
+            });
+            counts.map(|count| count / counts.iter().sum::<f64>())
+        })
+        .collect();
+    Panel::from_fn(GRID, histograms.len(), |point, cluster| weights[cluster][point])
+}
+
+/// Fits a burden to the frequencies in `probabilities` and the totals of labelled rows.
+pub fn fit_labelled(
+    members: Arc<Members>,
+    probabilities: &Panel,
+    matrix: &Matrix,
+    (labels, weights): (&[i32], &[f64]),
+    control: &Control,
+) -> Result<Burden> {
+    let clusters = probabilities.clusters();
+    let sized = labels.len() == matrix.rows && weights.len() == matrix.rows;
+    require(
+        sized && probabilities.rows() == matrix.columns.slots(),
+        "the labels do not fit the matrix",
+    )?;
+    let mut burden = start(members, probabilities)?;
+    for _ in 0..12 {
+        let add = |tally: &mut BurdenTally, rows: Range<usize>| {
+            control.check()?;
+            let memberships = Panel::from_fn(rows.len(), clusters, |row, cluster| {
+                if labels[rows.start + row] == cluster as i32 {
+                    weights[rows.start + row]
+                } else {
+                    0.0
+                }
+            })?;
+            let strata = burden.strata(matrix, rows);
+            vectorized!(simd => tally.add(simd, &burden, matrix, &strata, &memberships))
+        };
+        let tally = sum_tiles(
+            matrix,
+            clusters,
+            || BurdenTally::new(&burden, matrix),
+            add,
+            BurdenTally::merge,
+        )?;
+        burden = update(&burden, &tally, probabilities)?;
+    }
+    Ok(burden)
+}
+
+/// The same offsets, with `b` solved for other marginal frequencies.
+pub fn with_frequencies(burden: &Burden, probabilities: &Panel) -> Result<Burden> {
+    let tally = BurdenTally { samples: burden.weights.clone(), missing: None };
+    (0..10).try_fold(burden.clone(), |burden, _| {
+        Burden::new(
+            burden.members.clone(),
+            newton_step(&burden, &tally, probabilities)?,
+            burden.weights,
+        )
+    })
+}

@@ -1,0 +1,196 @@
+//! One run of EM: the M-step, its acceleration, and when to stop.
+//!
+//! With fixed pseudo-counts `a`, EM climbs `log-likelihood + sum(a ln p)`. An empirical-Bayes
+//! prior is refitted between climbs, never within one.
+
+use super::burden;
+use super::control::Control;
+use super::step::{Mixture, Source, Statistics};
+use crate::error::{Error, Result};
+use crate::model::smooth::{Families, Prior, proportions};
+use crate::panel::Panel;
+use crate::simd::*;
+
+/// What all the runs of one fit share.
+pub struct Problem<'a> {
+    pub source: &'a dyn Source,
+    pub families: &'a Families,
+    /// The pseudo-count of every level, or `None` for empirical Bayes.
+    pub alpha: Option<f64>,
+    pub max_passes: usize,
+    pub control: &'a Control,
+}
+
+/// A mixture, with the statistics and the objective that one pass over the data found for it.
+pub struct Point {
+    pub mixture: Mixture,
+    pub statistics: Statistics,
+    pub objective: f64,
+}
+
+pub struct Run {
+    pub point: Point,
+    pub pseudo_counts: Panel,
+    pub passes: usize,
+    pub converged: bool,
+}
+
+/// `sum(weights ln probabilities)`, where a weight of 0 counts for nothing.
+pub fn weighted_log_sum(weights: &Panel, probabilities: &Panel) -> f64 {
+    let live = Panel::row_of(&vec![1.0; weights.clusters()], 0.0);
+    vectorized!(simd => {
+        let mut sum = splat(simd, 0.0);
+        for ((weights, probabilities), live) in weights.blocks().zip(probabilities.blocks()).zip(&live) {
+            for (weight, probability) in weights.iter().zip(probabilities) {
+                let weight = weight.load(simd) * live.load(simd);
+                if weight.simd_gt(0.0).any_true() {
+                    sum = weight.mul_add(ln(probability.load(simd).max(1e-300)), sum);
+                }
+            }
+        }
+        sum.reduce_sum()
+    })
+}
+
+impl Problem<'_> {
+    /// Begins a run, with one pass over the data.
+    pub fn begin(&self, mixture: Mixture, pseudo_counts: Panel) -> Result<Run> {
+        let point = self.evaluate(mixture, &pseudo_counts)?;
+        Ok(Run { point, pseudo_counts, passes: 1, converged: false })
+    }
+
+    fn evaluate(&self, mixture: Mixture, pseudo_counts: &Panel) -> Result<Point> {
+        let statistics = self.source.step(&mixture, self.control)?;
+        self.control.note_pass();
+        let objective =
+            statistics.log_likelihood + weighted_log_sum(pseudo_counts, &mixture.probabilities);
+        Ok(Point { mixture, statistics, objective })
+    }
+
+    pub fn smooth(&self, counts: &Panel, pseudo_counts: &Panel) -> Panel {
+        let mut probabilities = counts.clone();
+        probabilities.add(pseudo_counts);
+        proportions(self.source.columns(), &mut probabilities);
+        probabilities
+    }
+
+    fn maximise(
+        &self,
+        Point { mixture, statistics, .. }: &Point,
+        pseudo_counts: &Panel,
+    ) -> Result<Mixture> {
+        let probabilities = self.smooth(&statistics.counts, pseudo_counts);
+        let burdens = mixture.burdens.iter().zip(&statistics.burdens);
+        let burdens = burdens
+            .map(|(old, tally)| burden::update(old, tally, &probabilities))
+            .collect::<Result<_>>()?;
+        let regression = self.source.covariates().zip(mixture.coefficients.as_ref());
+        let coefficients =
+            regression.map(|(covariates, old)| covariates.update(old, &statistics.covariate_sums));
+        let shares = to_shares(&statistics.sizes.values()[..mixture.shares.len()]);
+        Ok(Mixture { probabilities, shares, burdens, coefficients: coefficients.transpose()? })
+    }
+
+    /// Climbs for up to `passes` more passes, or until a step gains less than `tolerance` of the
+    /// objective. With a tolerance of 0 the steps are plain ones, and all are taken.
+    pub fn climb(&self, run: &mut Run, passes: usize, tolerance: f64) -> Result<()> {
+        let last = self.max_passes.min(run.passes.saturating_add(passes));
+        let plain = run.point.mixture.burdens.is_empty();
+        // Pinning a burden moves it a little at every step, so its objective never quite rests.
+        let tolerance = if plain || tolerance == 0.0 { tolerance } else { tolerance.max(1e-7) };
+        let mut reach = 4.0;
+        run.converged = false;
+        while run.passes < last && !run.converged {
+            let before = run.point.objective;
+            let next =
+                self.evaluate(self.maximise(&run.point, &run.pseudo_counts)?, &run.pseudo_counts)?;
+            let previous = std::mem::replace(&mut run.point, next);
+            run.passes += 1;
+            let settled = |run: &Run| {
+                (run.point.objective - before).abs() < tolerance * before.abs().max(1.0)
+            };
+            if plain && tolerance > 0.0 && run.passes + 2 <= last && !settled(run) {
+                self.leap(run, &previous.mixture, &mut reach)?;
+            }
+            run.converged = settled(run);
+        }
+        Ok(())
+    }
+
+    /// SQUAREM (Varadhan and Roland 2008): extrapolates along two EM steps, by at most `reach`,
+    /// steadies the result with a third, and keeps it only if the objective has not fallen.
+    fn leap(&self, run: &mut Run, first: &Mixture, reach: &mut f64) -> Result<()> {
+        let (second, mut third) =
+            (&run.point.mixture, self.maximise(&run.point, &run.pseudo_counts)?);
+        let (mut speed, mut bend) = (0.0, f64::MIN_POSITIVE);
+        for ((a, b), c) in parameters(first).zip(parameters(second)).zip(parameters(&third)) {
+            (speed, bend) = (speed + (b - a).powi(2), bend + (c - 2.0 * b + a).powi(2));
+        }
+        let length = (speed / bend).sqrt().clamp(1.0, *reach);
+        let extend = |a: &[f64], b: &[f64], c: &mut [f64], positive: bool| {
+            for ((a, b), c) in a.iter().zip(b).zip(c) {
+                let far = a + 2.0 * length * (b - a) + length * length * (*c - 2.0 * b + a);
+                // EM can never leave 0, so a leap may only shrink a probability so far.
+                *c = if positive { far.max(0.05 * *c) } else { far };
+            }
+        };
+        extend(
+            first.probabilities.values(),
+            second.probabilities.values(),
+            third.probabilities.values_mut(),
+            true,
+        );
+        extend(&first.shares, &second.shares, &mut third.shares, true);
+        if let (Some(a), Some(b), Some(c)) =
+            (&first.coefficients, &second.coefficients, &mut third.coefficients)
+        {
+            extend(a.values(), b.values(), c.values_mut(), false);
+        }
+        proportions(self.source.columns(), &mut third.probabilities);
+        third.shares = to_shares(&third.shares);
+        run.passes += 2;
+        let landed = self.evaluate(third, &run.pseudo_counts).and_then(|far| {
+            self.evaluate(self.maximise(&far, &run.pseudo_counts)?, &run.pseudo_counts)
+        });
+        match landed {
+            Ok(point) if point.objective >= run.point.objective => {
+                run.point = point;
+                *reach = reach.max(4.0 * length);
+            }
+            Ok(_) | Err(Error::Impossible(_)) => *reach = (length / 4.0).max(1.0),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Refits the empirical-Bayes prior to the run's counts, if that is the prior in use.
+    pub fn refit_prior(&self, run: &mut Run) -> Result<()> {
+        if self.alpha.is_none() {
+            let Point { mixture, statistics, objective } = &mut run.point;
+            run.pseudo_counts =
+                Prior::fit(self.source.columns(), self.families, &statistics.counts)?
+                    .pseudo_counts();
+            *objective = statistics.log_likelihood
+                + weighted_log_sum(&run.pseudo_counts, &mixture.probabilities);
+        }
+        Ok(())
+    }
+
+    /// The log-likelihood with the profiles integrated out rather than fitted: a measure that
+    /// overfitting cannot win.
+    pub fn log_evidence(&self, Point { mixture, statistics, .. }: &Point) -> Result<f64> {
+        let integrated =
+            Prior::fit(self.source.columns(), self.families, &statistics.counts)?.log_evidence;
+        Ok(statistics.log_likelihood - weighted_log_sum(&statistics.counts, &mixture.probabilities)
+            + integrated)
+    }
+}
+
+fn parameters(mixture: &Mixture) -> impl Iterator<Item = &f64> {
+    mixture.probabilities.values().iter().chain(&mixture.shares)
+}
+
+pub fn to_shares(sizes: &[f64]) -> Vec<f64> {
+    let total: f64 = sizes.iter().sum();
+    sizes.iter().map(|size| size / total).collect()
+}

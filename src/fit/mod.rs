@@ -1,0 +1,9 @@
+//! Learning models from data.
+
+pub mod burden;
+pub mod control;
+pub mod covariates;
+pub mod driver;
+pub mod em;
+pub mod kmeans;
+pub mod step;

@@ -1,0 +1,156 @@
+//! The fused E-step: each tile is scored, normalised and counted while it is in cache.
+
+use std::ops::Range;
+
+use super::burden::BurdenTally;
+use super::control::Control;
+use super::covariates::Covariates;
+use crate::error::Result;
+use crate::kernels::count::Tally;
+use crate::kernels::normalise::{add_to_rows, normalise};
+use crate::kernels::score::Product;
+use crate::kernels::sum_tiles;
+use crate::matrix::{Columns, Matrix};
+use crate::model::burden::Burden;
+use crate::model::scorer::{kernel_weights, log_likelihoods, log_prior};
+use crate::panel::Panel;
+use crate::simd::*;
+
+#[derive(Clone, Debug)]
+pub struct Mixture {
+    pub probabilities: Panel,
+    pub shares: Vec<f64>,
+    pub burdens: Vec<Burden>,
+    /// By term. With covariates these replace `shares` as the prior.
+    pub coefficients: Option<Panel>,
+}
+
+/// All that the M-step needs. Every part adds up over rows.
+pub struct Statistics<Counts = Panel> {
+    pub log_likelihood: f64,
+    pub counts: Counts,
+    /// One row: the expected size of each cluster.
+    pub sizes: Panel,
+    pub burdens: Vec<BurdenTally>,
+    pub covariate_sums: Panel,
+}
+
+/// Data that EM can run over.
+pub trait Source: Sync {
+    fn columns(&self) -> &Columns;
+    fn covariates(&self) -> Option<Covariates<'_>>;
+    fn step(&self, mixture: &Mixture, control: &Control) -> Result<Statistics>;
+}
+
+/// A packed matrix in memory. The slices have one item a row.
+pub struct Rows<'a> {
+    pub matrix: &'a Matrix,
+    pub weights: Option<&'a [f64]>,
+    /// The cluster of each row where it is known, and negative elsewhere.
+    pub known: Option<&'a [i32]>,
+    pub covariates: Option<Covariates<'a>>,
+}
+
+impl Rows<'_> {
+    /// Turns a tile of log-likelihoods into weighted memberships, and returns its log-likelihood.
+    #[simd]
+    fn memberships<S: Simd>(
+        &self,
+        simd: S,
+        mixture: &Mixture,
+        rows: Range<usize>,
+        tile: &mut Panel,
+    ) -> Result<f64> {
+        match self.covariates.zip(mixture.coefficients.as_ref()) {
+            Some((covariates, coefficients)) => {
+                tile.add(&covariates.priors(simd, coefficients, rows.clone(), true)?.0)
+            }
+            None => add_to_rows(simd, tile, &log_prior(&mixture.shares)),
+        }
+        for (row, &known) in self.known.map_or(&[][..], |all| &all[rows.clone()]).iter().enumerate()
+        {
+            for cluster in
+                (0..tile.clusters()).filter(|&cluster| known >= 0 && known != cluster as i32)
+            {
+                tile[(row, cluster)] = f64::NEG_INFINITY;
+            }
+        }
+        let log_sums = normalise(simd, tile, rows.start, false)?;
+        let Some(weights) = self.weights.map(|all| &all[rows]) else {
+            return Ok(log_sums.iter().sum());
+        };
+        for block in tile.blocks_mut() {
+            for (share, &weight) in block.iter_mut().zip(weights) {
+                share.store(share.load(simd) * weight);
+            }
+        }
+        Ok(log_sums.iter().zip(weights).map(|(log_sum, weight)| log_sum * weight).sum())
+    }
+}
+
+impl Source for Rows<'_> {
+    fn columns(&self) -> &Columns {
+        &self.matrix.columns
+    }
+
+    fn covariates(&self) -> Option<Covariates<'_>> {
+        self.covariates
+    }
+
+    fn step(&self, mixture: &Mixture, control: &Control) -> Result<Statistics> {
+        let (matrix, clusters) = (self.matrix, mixture.shares.len());
+        let weights = kernel_weights(&mixture.probabilities, &mixture.burdens);
+        let product = Product::new(matrix, &weights)?;
+        let zero = || {
+            Ok(Statistics {
+                log_likelihood: 0.0,
+                counts: Tally::new(matrix, clusters)?,
+                sizes: Panel::zeros(1, clusters)?,
+                burdens: mixture
+                    .burdens
+                    .iter()
+                    .map(|burden| BurdenTally::new(burden, matrix))
+                    .collect::<Result<_>>()?,
+                covariate_sums: Panel::zeros(self.covariates.map_or(0, |all| all.terms), clusters)?,
+            })
+        };
+        let add = |total: &mut Statistics<Tally>, rows: Range<usize>| {
+            control.check()?;
+            let (mut tile, strata) =
+                log_likelihoods(matrix, &product, &mixture.burdens, rows.clone())?;
+            vectorized!(simd => {
+                total.log_likelihood += self.memberships(simd, mixture, rows.clone(), &mut tile)?;
+                for (size, shares) in total.sizes.blocks_mut().zip(tile.blocks()) {
+                    let mut sum = splat(simd, 0.0);
+                    for share in shares {
+                        sum += share.load(simd);
+                    }
+                    size[0].add(sum);
+                }
+                if let Some(covariates) = self.covariates {
+                    covariates.tally(simd, rows.start, &tile, &mut total.covariate_sums);
+                }
+                for ((tally, burden), strata) in total.burdens.iter_mut().zip(&mixture.burdens).zip(&strata) {
+                    tally.add(simd, burden, matrix, strata, &tile)?;
+                }
+                total.counts.add(matrix, rows, &tile);
+                Ok(())
+            })
+        };
+        let total = sum_tiles(matrix, clusters, zero, add, |total, part| {
+            total.log_likelihood += part.log_likelihood;
+            total.counts.merge(part.counts);
+            total.sizes.add(&part.sizes);
+            total.burdens.iter_mut().zip(part.burdens).for_each(|(tally, more)| tally.merge(more));
+            total.covariate_sums.add(&part.covariate_sums);
+        })?;
+        let Statistics { log_likelihood, counts, sizes, burdens, covariate_sums } = total;
+        Ok(Statistics {
+            log_likelihood,
+            counts: counts.finish(matrix)?,
+            sizes,
+            burdens,
+            covariate_sums,
+        })
+    }
+}

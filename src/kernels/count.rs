@@ -1,0 +1,203 @@
+//! Soft counting: for each slot, the sum of the memberships of the rows that hold it.
+//!
+//! This is scoring run backwards. Each bit-packed row adds its memberships into one table entry
+//! for each group of fields, and the tables are then folded into the slots. Sparse rows add into
+//! their entries, and the usual level gets what is left of the total.
+
+use std::ops::Range;
+
+use super::tables::{self, FEW_ROWS, Tables, entry, groups_in_word, with_tables};
+use crate::error::Result;
+use crate::matrix::dense::Word;
+use crate::matrix::sparse::Sparse;
+use crate::matrix::{Columns, MISSING, Matrix, Storage};
+use crate::panel::Panel;
+use crate::simd::*;
+
+/// Counts in the making: by slot for bit-packed rows; by entry, and then a total, for sparse ones.
+pub struct Tally(pub(super) Panel);
+
+impl Tally {
+    pub fn new(matrix: &Matrix, clusters: usize) -> Result<Self> {
+        let rows = match &matrix.storage {
+            Storage::Dense(_) => matrix.columns.slots(),
+            Storage::Sparse(sparse) => sparse.entries.cells.len() + 1,
+        };
+        Panel::zeros(rows, clusters).map(Self)
+    }
+
+    /// Adds some rows, with one row of `memberships` each.
+    pub fn add(&mut self, matrix: &Matrix, rows: Range<usize>, memberships: &Panel) {
+        let columns = &matrix.columns;
+        for (counts, shares) in self.0.blocks_mut().zip(memberships.blocks()) {
+            match &matrix.storage {
+                Storage::Dense(dense) => with_tables(|tables| {
+                    for word in dense.words() {
+                        let word = Word { rows: &word.rows[rows.clone()], ..word };
+                        vectorized!(simd => match word.width {
+                            _ if rows.len() < FEW_ROWS => count_directly(simd, &word, columns, shares, counts),
+                            8 => count_word::<_, 8>(simd, &word, columns, shares, tables, counts),
+                            _ => count_word::<_, 6>(simd, &word, columns, shares, tables, counts),
+                        });
+                    }
+                }),
+                Storage::Sparse(sparse) => {
+                    vectorized!(simd => count_sparse(simd, sparse, rows.start, shares, counts));
+                }
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0.add(&other.0);
+    }
+
+    /// The counts by slot.
+    pub fn finish(self, matrix: &Matrix) -> Result<Panel> {
+        let Storage::Sparse(sparse) = &matrix.storage else { return Ok(self.0) };
+        let mut counts = Panel::zeros(matrix.columns.slots(), self.0.clusters())?;
+        for (counts, entries) in counts.blocks_mut().zip(self.0.blocks()) {
+            vectorized!(simd => fill_slots(simd, sparse, &matrix.columns, entries, counts));
+        }
+        Ok(counts)
+    }
+}
+
+#[simd]
+fn count_word<S: Simd, const GROUP: usize>(
+    simd: S,
+    word: &Word,
+    columns: &Columns,
+    shares: &[Lanes],
+    tables: &mut Tables,
+    counts: &mut [Lanes],
+) {
+    let mut groups = 0;
+    for (features, table) in tables::groups::<GROUP>(word, tables) {
+        let last = features.len() - 1;
+        let (_, codes) = tables::codes(columns, features[last], word.width);
+        table[..codes << (last * word.width)].fill(Lanes::default());
+        groups += 1;
+    }
+    // Passing the constant lets the compiler unroll the common case.
+    if groups == groups_in_word(GROUP) {
+        add_to_entries::<S, GROUP>(simd, word.rows, groups_in_word(GROUP), shares, tables);
+    } else {
+        add_to_entries::<S, GROUP>(simd, word.rows, groups, shares, tables);
+    }
+    // Sum out the highest field, which leaves a table over the lower ones, and so on down.
+    for (features, table) in tables::groups::<GROUP>(word, tables) {
+        for (field, &feature) in features.iter().enumerate().rev() {
+            let (slots, codes) = tables::codes(columns, feature, word.width);
+            let lower = 1 << (field * word.width);
+            for code in 0..codes {
+                let mut sum = splat(simd, 0.0);
+                for low in 0..lower {
+                    let value = table[code * lower + low].load(simd);
+                    sum += value;
+                    if code > 0 {
+                        table[low].add(value);
+                    }
+                }
+                if code < slots.len() {
+                    counts[slots.start + code].add(sum);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_to_entries<S: Simd, const GROUP: usize>(
+    simd: S,
+    rows: &[u64],
+    groups: usize,
+    shares: &[Lanes],
+    tables: &mut Tables,
+) {
+    for (&bits, share) in rows.iter().zip(shares) {
+        let share = share.load(simd);
+        for group in 0..groups_in_word(GROUP) {
+            if group < groups {
+                tables[entry::<GROUP>(bits, group)].add(share);
+            }
+        }
+    }
+}
+
+#[simd]
+fn count_directly<S: Simd>(
+    simd: S,
+    word: &Word,
+    columns: &Columns,
+    shares: &[Lanes],
+    counts: &mut [Lanes],
+) {
+    for (&bits, share) in word.rows.iter().zip(shares) {
+        for (field, &feature) in word.features.iter().enumerate() {
+            if let Some(count) =
+                counts[columns.slots_of(feature as usize)].get_mut(word.field(bits, field))
+            {
+                count.add(share.load(simd));
+            }
+        }
+    }
+}
+
+#[simd]
+fn count_sparse<S: Simd>(
+    simd: S,
+    sparse: &Sparse,
+    first_row: usize,
+    shares: &[Lanes],
+    counts: &mut [Lanes],
+) {
+    let total = counts.len() - 1;
+    for (row, share) in (first_row..).zip(shares) {
+        let share = share.load(simd);
+        counts[total].add(share);
+        for &entry in sparse.row(row) {
+            counts[entry as usize].add(share);
+        }
+    }
+}
+
+#[simd]
+fn fill_slots<S: Simd>(
+    simd: S,
+    sparse: &Sparse,
+    columns: &Columns,
+    entries: &[Lanes],
+    counts: &mut [Lanes],
+) {
+    let total = entries[entries.len() - 1].load(simd);
+    let usual = |feature: usize| {
+        columns.slots_of(feature).start + usize::from(sparse.entries.usual[feature])
+    };
+    for feature in 0..columns.features() {
+        counts[usual(feature)].store(total);
+    }
+    for (&(feature, code), count) in sparse.entries.cells.iter().zip(entries) {
+        let feature = feature as usize;
+        if code != MISSING {
+            counts[columns.slots_of(feature).start + usize::from(code)] = *count;
+        }
+        // A level that no row holds must come out as 0, not as rounding error.
+        let left = counts[usual(feature)].load(simd) - count.load(simd);
+        counts[usual(feature)].store(left.simd_gt(total * 1e-13).select(left, splat(simd, 0.0)));
+    }
+}
+
+/// `X.T @ R` for the whole matrix, where `memberships` gives the rows of `R`, none negative.
+pub fn count(
+    matrix: &Matrix,
+    clusters: usize,
+    memberships: impl Fn(Range<usize>) -> Result<Panel> + Sync,
+) -> Result<Panel> {
+    let add = |tally: &mut Tally, rows: Range<usize>| {
+        tally.add(matrix, rows.clone(), &memberships(rows)?);
+        Ok(())
+    };
+    super::sum_tiles(matrix, clusters, || Tally::new(matrix, clusters), add, Tally::merge)?
+        .finish(matrix)
+}

@@ -1,0 +1,123 @@
+//! Profiles, with any burden and calibration, applied to a matrix one tile at a time.
+
+use std::ops::Range;
+
+use super::burden::{Burden, Report};
+use super::calibration::Calibration;
+use super::strata::Strata;
+use crate::error::{Result, require};
+use crate::kernels::normalise::{add_to_rows, normalise};
+use crate::kernels::score::{Product, write_tiles};
+use crate::matrix::{Columns, Matrix};
+use crate::panel::Panel;
+use crate::simd::*;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    LogLikelihood,
+    /// The log-likelihood after calibration, up to a constant for each row.
+    Calibrated,
+    LogPosterior,
+    Posterior,
+}
+
+/// The weights that the score kernel sums: log-probabilities, or a burden's log-odds.
+pub fn kernel_weights(probabilities: &Panel, burdens: &[Burden]) -> Panel {
+    let mut weights = probabilities.clone();
+    let clusters = weights.clusters();
+    for (block, live) in weights.blocks_mut().zip(Panel::row_of(&vec![1.0; clusters], 0.0)) {
+        vectorized!(simd => for weight in block {
+            weight.store(live.load(simd).simd_gt(0.0).select(ln(weight.load(simd)), splat(simd, 0.0)));
+        });
+    }
+    burdens.iter().for_each(|burden| burden.write_weights(&mut weights));
+    weights
+}
+
+/// Logarithms of `shares`, padded so that the spare lanes never win.
+pub fn log_prior(shares: &[f64]) -> Vec<Lanes> {
+    Panel::row_of(&shares.iter().map(|share| share.ln()).collect::<Vec<_>>(), f64::NEG_INFINITY)
+}
+
+/// The log-likelihoods of some rows, and their strata under each burden.
+pub fn log_likelihoods(
+    matrix: &Matrix,
+    product: &Product,
+    burdens: &[Burden],
+    rows: Range<usize>,
+) -> Result<(Panel, Vec<Strata>)> {
+    let mut tile = product.tile(rows.clone())?;
+    let strata: Vec<_> = burdens.iter().map(|burden| burden.strata(matrix, rows.clone())).collect();
+    for (burden, strata) in burdens.iter().zip(&strata) {
+        vectorized!(simd => burden.add_to(simd, matrix, strata, Report::Term, &mut tile))?;
+    }
+    Ok((tile, strata))
+}
+
+pub struct Scorer {
+    pub columns: Columns,
+    pub weights: Panel,
+    pub burdens: Vec<Burden>,
+    pub calibration: Option<Calibration>,
+}
+
+impl Scorer {
+    /// Fills the row-major (rows, clusters) array `out`.
+    pub fn score(
+        &self,
+        matrix: &Matrix,
+        shares: &[f64],
+        output: Output,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let clusters = self.weights.clusters();
+        require(
+            matrix.columns == self.columns && shares.len() == clusters,
+            "the model does not fit the matrix",
+        )?;
+        let product = Product::new(matrix, &self.weights)?;
+        let log_prior = log_prior(shares);
+        write_tiles(matrix, clusters, out, |rows| {
+            let (mut tile, _) = log_likelihoods(matrix, &product, &self.burdens, rows.clone())?;
+            if output != Output::LogLikelihood {
+                self.conclude(&mut tile, rows.start, &log_prior, output)?;
+            }
+            Ok(tile)
+        })
+    }
+
+    /// Takes log-likelihoods on to `output`.
+    pub fn conclude(
+        &self,
+        tile: &mut Panel,
+        first_row: usize,
+        log_prior: &[Lanes],
+        output: Output,
+    ) -> Result<()> {
+        vectorized!(simd => {
+            if let Some(calibration) = &self.calibration {
+                calibration.apply(simd, tile);
+            }
+            if output != Output::Calibrated {
+                add_to_rows(simd, tile, log_prior);
+                normalise(simd, tile, first_row, output == Output::LogPosterior)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills `out` with each row's posterior mean offset of one burden, given each cluster.
+    pub fn offsets(&self, matrix: &Matrix, burden: usize, out: &mut [f64]) -> Result<()> {
+        require(
+            matrix.columns == self.columns && burden < self.burdens.len(),
+            "the model does not fit the matrix",
+        )?;
+        let (burden, clusters) = (&self.burdens[burden], self.weights.clusters());
+        write_tiles(matrix, clusters, out, |rows| {
+            let mut tile = Panel::zeros(rows.len(), clusters)?;
+            let strata = burden.strata(matrix, rows);
+            vectorized!(simd => burden.add_to(simd, matrix, &strata, Report::MeanOffset, &mut tile))?;
+            Ok(tile)
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! From counts to probabilities, and the empirical-Bayes prior that `alpha="auto"` uses.
+//!
+//! A cell's prior mean is its feature's pooled frequency, scaled for presence indicators to the
+//! cluster's overall rate. The prior's strength is one of a grid of values. Each feature weighs
+//! them by its own evidence, and the features of one family share the grid's weights. Markers so
+//! keep their signal while passengers shrink to the pool.
+
+use std::array;
+use std::ops::Range;
+
+use crate::error::{Result, require};
+use crate::matrix::Columns;
+use crate::panel::Panel;
+use crate::simd::*;
+use crate::threads;
+
+const STRENGTHS: [f64; 12] =
+    [0.4, 1.0, 2.7, 7.4, 20.0, 55.0, 150.0, 400.0, 1100.0, 3000.0, 8000.0, 22000.0];
+type ByStrength = [f64; STRENGTHS.len()];
+/// Features a task.
+const BAND: usize = 512;
+
+/// Scales each feature's values to sum to 1. A feature with nothing at all gets equal shares.
+pub fn proportions(columns: &Columns, values: &mut Panel) {
+    for block in values.blocks_mut() {
+        vectorized!(simd => for slots in columns.iter() {
+            let levels = &mut block[slots];
+            let (sum, equal) = (total(simd, levels), splat(simd, 1.0 / levels.len() as f64));
+            for level in levels {
+                level.store(sum.simd_gt(0.0).select(level.load(simd) / sum, equal));
+            }
+        });
+    }
+}
+
+#[inline(always)]
+fn total<S: Simd>(simd: S, levels: &[Lanes]) -> Vector<S> {
+    let mut sum = splat(simd, 0.0);
+    for level in levels {
+        sum += level.load(simd);
+    }
+    sum
+}
+
+/// Features that share a prior: those of one kind from one source.
+#[derive(Clone, Debug)]
+pub struct Families {
+    pub of_feature: Vec<u32>,
+    /// Whether each family holds presence indicators.
+    pub indicators: Vec<bool>,
+}
+
+impl Families {
+    pub fn new(columns: &Columns, of_feature: Vec<u32>, indicators: Vec<bool>) -> Result<Self> {
+        let fits = |(&family, slots): (&u32, Range<usize>)| {
+            indicators.get(family as usize).is_some_and(|&indicator| !indicator || slots.len() == 2)
+        };
+        let sound = of_feature.len() == columns.features()
+            && of_feature.iter().zip(columns.iter()).all(fits);
+        require(sound, "the families do not fit the features")?;
+        Ok(Self { of_feature, indicators })
+    }
+}
+
+/// The prior mean of every cell.
+pub fn prior_means(columns: &Columns, families: &Families, counts: &Panel) -> Result<Panel> {
+    require(counts.rows() == columns.slots(), "the counts do not fit the features")?;
+    let mut pooled = vec![0.5; columns.slots()];
+    for block in counts.blocks() {
+        pooled.iter_mut().zip(block).for_each(|(sum, counts)| *sum += counts.0.iter().sum::<f64>());
+    }
+    for slots in columns.iter() {
+        let sum: f64 = pooled[slots.clone()].iter().sum();
+        pooled[slots].iter_mut().for_each(|value| *value /= sum);
+    }
+    let mut means = Panel::zeros(counts.rows(), counts.clusters())?;
+    for (means, counts) in means.blocks_mut().zip(counts.blocks()) {
+        vectorized!(simd => scale_to_rates(simd, columns, families, &pooled, counts, means));
+    }
+    Ok(means)
+}
+
+#[simd]
+fn scale_to_rates<S: Simd>(
+    simd: S,
+    columns: &Columns,
+    families: &Families,
+    pooled: &[f64],
+    counts: &[Lanes],
+    means: &mut [Lanes],
+) {
+    // Events seen in each family, and those expected at the pooled frequencies.
+    let mut events = vec![[splat(simd, 1.0); 2]; families.indicators.len()];
+    for (slots, &family) in columns.iter().zip(&families.of_feature) {
+        let [seen, expected] = &mut events[family as usize];
+        *seen += counts[slots.end - 1].load(simd);
+        *expected += total(simd, &counts[slots.clone()]) * pooled[slots.end - 1];
+    }
+    for (slots, &family) in columns.iter().zip(&families.of_feature) {
+        if families.indicators[family as usize] {
+            let ([seen, expected], absent) = (events[family as usize], pooled[slots.start]);
+            let scaled =
+                exp(seen / expected * absent.ln()).max(0.01 * absent).min(0.99 + 0.01 * absent);
+            means[slots.start].store(scaled);
+            means[slots.start + 1].store(-scaled + 1.0);
+        } else {
+            slots.for_each(|slot| means[slot] = Lanes([pooled[slot]; LANES]));
+        }
+    }
+}
+
+pub struct Prior<'a> {
+    columns: &'a Columns,
+    counts: &'a Panel,
+    means: Panel,
+    /// The posterior of each feature's strength.
+    strengths: Vec<ByStrength>,
+    /// The log marginal likelihood of the counted sequence.
+    pub log_evidence: f64,
+}
+
+impl<'a> Prior<'a> {
+    pub fn fit(columns: &'a Columns, families: &Families, counts: &'a Panel) -> Result<Self> {
+        let means = prior_means(columns, families, counts)?;
+        let bands = threads::map(threads::ranges(0..columns.features(), BAND), |band| {
+            let evidence = |feature| vectorized!(simd => evidence(simd, columns.slots_of(feature), counts, &means));
+            Ok(band.map(evidence).collect::<Vec<_>>())
+        })?;
+        let (mut log_evidence, mut strengths) = (0.0, bands.concat());
+        for evidence in &mut strengths {
+            let best = evidence.iter().copied().fold(f64::MIN, f64::max);
+            *evidence = evidence.map(|value| (value - best).max(-200.0).exp());
+            log_evidence += best;
+        }
+        let weights = grid_weights(families, &strengths);
+        for (evidence, &family) in strengths.iter_mut().zip(&families.of_feature) {
+            let sum;
+            (*evidence, sum) = posterior(evidence, &weights[family as usize]);
+            log_evidence += sum.ln();
+        }
+        Ok(Self { columns, counts, means, strengths, log_evidence })
+    }
+
+    /// The pseudo-counts of the one Dirichlet prior that gives each cell the same posterior mean.
+    pub fn pseudo_counts(self) -> Panel {
+        let mut pseudo = self.means;
+        for (pseudo, counts) in pseudo.blocks_mut().zip(self.counts.blocks()) {
+            vectorized!(simd => for (slots, posterior) in self.columns.iter().zip(&self.strengths) {
+                let observed = total(simd, &counts[slots.clone()]);
+                let [mut on_counts, mut on_mean] = [splat(simd, 0.0); 2];
+                for (&strength, &weight) in STRENGTHS.iter().zip(posterior) {
+                    let share = splat(simd, weight) / (observed + strength);
+                    (on_counts, on_mean) = (on_counts + share, share.mul_add(strength, on_mean));
+                }
+                for mean in &mut pseudo[slots] {
+                    mean.store(mean.load(simd) * on_mean / on_counts);
+                }
+            });
+        }
+        pseudo
+    }
+
+    /// For each cell, the probability of its level once one sample that holds it has left the
+    /// counts, and with them the posterior of the feature's strength.
+    pub fn held_out(self) -> Panel {
+        let mut held_out = self.means;
+        for (means, counts) in held_out.blocks_mut().zip(self.counts.blocks()) {
+            vectorized!(simd => for (slots, posterior) in self.columns.iter().zip(&self.strengths) {
+                let observed = total(simd, &counts[slots.clone()]);
+                for (mean, count) in means[slots.clone()].iter_mut().zip(&counts[slots]) {
+                    let gone = count.load(simd).min(1.0);
+                    // A leave-one-out prediction is the harmonic mean under the full posterior.
+                    let mut inverse = splat(simd, 0.0);
+                    for (&strength, &weight) in STRENGTHS.iter().zip(posterior) {
+                        let level = mean.load(simd).mul_add(strength, count.load(simd) - gone);
+                        inverse += (observed - gone + strength) * weight / level;
+                    }
+                    mean.store(splat(simd, 1.0) / inverse);
+                }
+            });
+        }
+        held_out
+    }
+}
+
+/// The log marginal likelihood of one feature's counts at each strength.
+#[simd]
+fn evidence<S: Simd>(simd: S, slots: Range<usize>, counts: &Panel, means: &Panel) -> ByStrength {
+    let mut sums = [splat(simd, 0.0); STRENGTHS.len()];
+    for (counts, means) in counts.blocks().zip(means.blocks()) {
+        add_rising(total(simd, &counts[slots.clone()]), splat(simd, 1.0), -1.0, &mut sums);
+        for slot in slots.clone() {
+            add_rising(counts[slot].load(simd), means[slot].load(simd), 1.0, &mut sums);
+        }
+    }
+    sums.map(|sum| sum.reduce_sum())
+}
+
+/// Adds `sign` times the log of the rising factorial of `mean * strength`, over `count` steps.
+#[inline(always)]
+fn add_rising<S: Simd>(count: Vector<S>, mean: Vector<S>, sign: f64, sums: &mut [Vector<S>]) {
+    if count.simd_gt(0.0).any_true() {
+        for (sum, &strength) in sums.iter_mut().zip(&STRENGTHS) {
+            let prior = mean * strength;
+            *sum += (ln_gamma(prior + count) - ln_gamma(prior)) * sign;
+        }
+    }
+}
+
+#[inline(always)]
+fn posterior(evidence: &ByStrength, weights: &ByStrength) -> (ByStrength, f64) {
+    let joint: ByStrength = array::from_fn(|point| evidence[point] * weights[point]);
+    let sum: f64 = joint.iter().sum();
+    (joint.map(|value| value * (1.0 / sum)), sum)
+}
+
+/// Each family's weights on the grid of strengths, by EM.
+fn grid_weights(families: &Families, evidence: &[ByStrength]) -> Vec<ByStrength> {
+    // One imagined feature, spread evenly, keeps a small family from ruling any strength out.
+    let even = [1.0 / STRENGTHS.len() as f64; STRENGTHS.len()];
+    let mut weights = vec![even; families.indicators.len()];
+    for _ in 0..40 {
+        let mut sums = vec![even; weights.len()];
+        vectorized!(_ => for (evidence, &family) in evidence.iter().zip(&families.of_feature) {
+            let (shares, _) = posterior(evidence, &weights[family as usize]);
+            sums[family as usize].iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+        });
+        weights = sums.iter().map(|sum| posterior(sum, &even).0).collect();
+    }
+    weights
+}

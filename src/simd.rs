@@ -1,0 +1,201 @@
+//! Run-time choice of the instruction set, and the vector functions that the kernels share.
+//!
+//! Every kernel is generic over `Simd` and works on eight `f64` lanes, one per cluster.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytemuck::{Pod, Zeroable};
+pub use fearless_simd::prelude::*;
+use fearless_simd::{Level, f64x8, u64x8};
+pub use fearless_simd_macros::simd;
+
+use crate::error::{Error, Result};
+
+pub const LANES: usize = 8;
+pub type Vector<S> = f64x8<S>;
+
+/// A vector at rest: one cache line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Lanes(pub [f64; LANES]);
+
+impl Lanes {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> Vector<S> {
+        Vector::load_array_ref(simd, &self.0)
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, value: Vector<S>) {
+        value.store_array(&mut self.0);
+    }
+
+    #[inline(always)]
+    pub fn add<S: Simd>(&mut self, value: Vector<S>) {
+        self.store(self.load(value.simd) + value);
+    }
+}
+
+/// The instruction sets of this CPU, best first.
+pub static LEVELS: LazyLock<Vec<(&str, Level)>> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    let levels = {
+        let best = Level::new();
+        [
+            ("avx512", best.as_avx512().map(Level::Avx512)),
+            ("avx2", best.as_avx2().map(Level::Avx2)),
+            ("sse4.2", best.as_sse4_2().map(Level::Sse4_2)),
+            ("portable", Some(Level::baseline())),
+        ]
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels =
+        [(if cfg!(target_arch = "aarch64") { "neon" } else { "portable" }, Some(Level::new()))];
+    levels.into_iter().filter_map(|(name, level)| Some((name, level?))).collect()
+});
+static CHOSEN: AtomicUsize = AtomicUsize::new(0);
+
+pub fn current() -> (&'static str, Level) {
+    LEVELS[CHOSEN.load(Relaxed)]
+}
+
+/// Makes the whole process use the named instruction set.
+pub fn choose(name: &str) -> Result<()> {
+    let names: Vec<_> = LEVELS.iter().map(|level| level.0).collect();
+    let index = names.iter().position(|known| *known == name).ok_or_else(|| {
+        Error::Invalid(format!("this CPU has no instruction set {name:?}; choose from {names:?}"))
+    })?;
+    CHOSEN.store(index, Relaxed);
+    Ok(())
+}
+
+/// Runs `$work` with `$simd` bound to the chosen instruction set. Use it inside each task: a
+/// closure handed to another thread does not inherit the instruction set.
+macro_rules! vectorized {
+    ($simd:pat => $work:expr) => {
+        fearless_simd::dispatch!($crate::simd::current().1, $simd => $work)
+    };
+}
+pub(crate) use vectorized;
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f64) -> Vector<S> {
+    Vector::splat(simd, value)
+}
+
+// ln 2 in two parts, the first short enough that its product with an exponent is exact.
+const LN2_HIGH: f64 = 0.693_147_180_369_123_8;
+const LN2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+/// Adding this leaves the nearest integer in the low bits of the mantissa.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+
+/// Evaluates a polynomial as its even and odd halves, which halves the chain of dependent steps.
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: &[f64; N]) -> Vector<S> {
+    let square = x * x;
+    let (mut even, mut odd) =
+        (splat(x.simd, coefficients[N - 2]), splat(x.simd, coefficients[N - 1]));
+    for pair in (0..N / 2 - 1).rev() {
+        even = even.mul_add(square, coefficients[2 * pair]);
+        odd = odd.mul_add(square, coefficients[2 * pair + 1]);
+    }
+    odd.mul_add(x, even)
+}
+
+/// `e^x` for `x` up to 709. Results too small for a normal float are exactly 0.
+#[inline(always)]
+pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const TAYLOR: [f64; 14] = {
+        let (mut terms, mut power) = ([1.0; 14], 1);
+        while power < 14 {
+            terms[power] = terms[power - 1] / power as f64;
+            power += 1;
+        }
+        terms
+    };
+    let bounded = x.max(-708.0);
+    let shifted = bounded.mul_add(LOG2_E, ROUNDER);
+    let exponent = shifted - ROUNDER;
+    let rest = exponent.mul_add(-LN2_LOW, exponent.mul_add(-LN2_HIGH, bounded));
+    let scale: Vector<S> = ((shifted.bitcast::<u64x8<S>>() + 1023) << 52).bitcast();
+    x.simd_lt(-708.0).select(splat(x.simd, 0.0), polynomial(rest, &TAYLOR) * scale)
+}
+
+/// `ln x` for finite `x >= 0`. Zero, and anything too small for a normal float, gives `-inf`.
+#[inline(always)]
+pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const ATANH: [f64; 10] = {
+        let (mut terms, mut term) = ([0.0; 10], 0);
+        while term < 10 {
+            terms[term] = 2.0 / (2 * term + 1) as f64;
+            term += 1;
+        }
+        terms
+    };
+    // Split x into 2^exponent times a mantissa between 1/sqrt(2) and sqrt(2).
+    let bits = x.bitcast::<u64x8<S>>() + (1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let exponent = ((bits >> 52) + ROUNDER.to_bits()).bitcast::<Vector<S>>() - (ROUNDER + 1023.0);
+    let mantissa: Vector<S> = ((bits & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits()).bitcast();
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let small = ratio.mul_add(polynomial(ratio * ratio, &ATANH), exponent * LN2_LOW);
+    let result = exponent.mul_add(LN2_HIGH, small);
+    x.simd_lt(f64::MIN_POSITIVE).select(splat(x.simd, f64::NEG_INFINITY), result)
+}
+
+/// `ln Γ(x)` for `x > 0`, to about 1e-10: Stirling's series, six steps further along.
+#[inline(always)]
+pub fn ln_gamma<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let ends = x * (x + 5.0);
+    let steps = ends * (ends + 4.0) * (ends + 6.0);
+    let far = x + 6.0;
+    let inverse = splat(x.simd, 1.0) / far;
+    let series = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
+    let tail = inverse.mul_add(polynomial(inverse * inverse, &series), 0.5 * TAU.ln());
+    (far - 0.5).mul_add(ln(far), tail) - far - ln(steps)
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Runs `check` once with each instruction set of this CPU forced.
+    pub fn at_every_level(mut check: impl FnMut()) {
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _turn = TURN.lock();
+        for (name, _) in LEVELS.iter().rev() {
+            choose(name).unwrap();
+            check();
+        }
+    }
+
+    #[test]
+    fn functions_match_the_standard_library() {
+        at_every_level(|| {
+            for step in -7000..7000 {
+                let x = f64::from(step) * 0.1003;
+                let (power, log, gamma) = vectorized!(simd => {
+                    let positive = splat(simd, (x / 30.0).exp());
+                    (exp(splat(simd, x))[0], ln(splat(simd, x.exp()))[3], ln_gamma(positive)[7])
+                });
+                assert!((power / x.exp() - 1.0).abs() < 1e-15, "exp {x}");
+                assert!((log - x.exp().ln()).abs() <= 1e-15 * x.abs(), "ln {x}");
+                let expected = libm::lgamma((x / 30.0).exp());
+                assert!((gamma - expected).abs() < 1e-9 * expected.abs().max(1.0), "gamma {x}");
+            }
+        });
+    }
+
+    #[test]
+    fn boundaries_are_exact() {
+        at_every_level(|| {
+            vectorized!(simd => {
+                assert_eq!(exp(splat(simd, 0.0))[0], 1.0);
+                assert_eq!(exp(splat(simd, f64::NEG_INFINITY))[0], 0.0);
+                assert_eq!(ln(splat(simd, 1.0))[0], 0.0);
+                assert_eq!(ln(splat(simd, 0.0))[0], f64::NEG_INFINITY);
+            });
+        });
+    }
+}
