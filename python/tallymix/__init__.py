@@ -1,0 +1,60 @@
+"""Count, score and cluster binary and categorical omics features."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tallymix import _core
+
+if TYPE_CHECKING:
+    from tallymix import bayes as bayes
+    from tallymix import plot as plot
+    from tallymix.classifier import ProfileClassifier as ProfileClassifier
+    from tallymix.counts import Counts as Counts
+    from tallymix.counts import count as count
+    from tallymix.matrix import FeatureMatrix as FeatureMatrix
+    from tallymix.mixture import LatentClassModel as LatentClassModel
+    from tallymix.mixture import select as select
+    from tallymix.model_file import load as load
+    from tallymix.profiles import Profiles as Profiles
+
+__version__ = _core.VERSION
+
+# Names load on first use, so that `import tallymix` and `tallymix --help` stay quick.
+_HOMES = {
+    "Counts": "counts",
+    "FeatureMatrix": "matrix",
+    "LatentClassModel": "mixture",
+    "ProfileClassifier": "classifier",
+    "Profiles": "profiles",
+    "count": "counts",
+    "load": "model_file",
+    "select": "mixture",
+}
+_SUBPACKAGES = ("bayes", "plot")
+__all__ = ["info", *_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"tallymix.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tallymix' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"tallymix.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def info() -> dict[str, Any]:
+    """The version, the instruction set in use, and the default number of threads.
+
+    >>> sorted(info())
+    ['instruction_set', 'threads', 'version']
+    """
+    return {
+        "version": __version__,
+        "instruction_set": _core.instruction_sets()[0],
+        "threads": _core.thread_count(),
+    }

@@ -1,0 +1,62 @@
+"""Limits, and the small argument checks that every layer shares."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+MAX_SAMPLES = 2**31 - 1
+MAX_FEATURES = 2**24 - 1
+MAX_LEVELS = 255
+MAX_UNDECLARED_LEVELS = 32
+MAX_CLUSTERS = 4096
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as its Python equivalent, which prints and saves cleanly."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def examples(values: Iterable[Any], most: int = 3) -> str:
+    """The first few values, for a message."""
+    shown = [repr(plain(value)) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not any(np.isscalar(value) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {examples(choices, 9)}, not {value!r}")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int = MAX_SAMPLES) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def check_shares(name: str, values: Any, size: int) -> Array:
+    """`size` probabilities that sum to 1."""
+    shares = np.array(values, dtype=np.float64)
+    if shares.shape != (size,) or not (shares >= 0).all() or abs(shares.sum() - 1) > 1e-6:
+        raise ValueError(f"{name} must be {size} probabilities that sum to 1, not {values!r}")
+    return shares / shares.sum()
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from anything that scikit-learn or NumPy takes as a seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def next_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**63))

@@ -1,0 +1,107 @@
+"""Labels, weights and other values that come one for each sample."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tallymix.checks import MAX_CLUSTERS, Array, examples, plain
+from tallymix.matrix import FeatureMatrix
+from tallymix.matrix.cells import names_of
+from tallymix.matrix.schema import sorted_levels, unique_names
+
+
+def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
+    """`values` in the order of the samples: by name if both sides have names, else as given.
+
+    A sample that `values` does not name gets a missing value.
+    """
+    if isinstance(values, dict):
+        values = pd.Series(values)
+    if isinstance(values, pd.Series | pd.DataFrame):
+        ours, theirs = X.sample_names, names_of(values.index)
+        # Row numbers left over from a split are not names of the same kind as barcodes.
+        if ours is not None and theirs is not None and _numbered(ours) == _numbered(theirs):
+            if not ours.equals(theirs):
+                if not unique_names(ours, "sample").isin(unique_names(theirs, "sample")).any():
+                    raise ValueError(
+                        f"no sample of the data ({examples(ours)}) is named in {what} "
+                        f"({examples(theirs)}); make the names agree, or pass an array"
+                    )
+                values = values.convert_dtypes(convert_string=False, convert_floating=False)
+                values = values.reindex(ours)
+    elif isinstance(values, list | tuple):
+        text = np.asarray(values).dtype.kind == "U"
+        values = np.array(values, dtype=object if text else None)
+    elif np.ma.isMaskedArray(values):
+        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    elif not isinstance(values, pd.api.extensions.ExtensionArray):
+        values = np.asarray(values)
+    if values.ndim == 0 or len(values) != len(X):
+        raise ValueError(f"{what} has shape {values.shape}, but there are {len(X):,} samples")
+    return values
+
+
+def _numbered(names: pd.Index) -> bool:
+    return pd.api.types.is_integer_dtype(names)
+
+
+def encode(labels: Any) -> tuple[Array, pd.Index]:
+    """The cluster of each sample (-1 where unlabelled), and the clusters."""
+    if labels.ndim != 1:
+        raise ValueError(f"labels must be one for each sample, not of shape {labels.shape}")
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        categorical = pd.Categorical(labels)
+        codes, clusters = categorical.codes, categorical.categories
+    elif isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iu" and _small(labels):
+        values = np.asarray(labels).astype(np.intp, copy=False)
+        used = np.bincount(values) > 0
+        codes = values if used.all() else (np.cumsum(used) - 1)[values]
+        clusters = pd.Index(np.flatnonzero(used).astype(labels.dtype))
+    else:
+        codes, uniques = pd.factorize(labels)
+        found = [plain(value) for value in uniques]
+        clusters = pd.Index(sorted_levels(found), tupleize_cols=False)
+        codes = np.append(clusters.get_indexer(pd.Index(found, tupleize_cols=False)), -1)[codes]
+    if len(clusters) > MAX_CLUSTERS:
+        raise ValueError(
+            f"the labels have {len(clusters):,} distinct values ({examples(clusters)}), and the "
+            f"limit is {MAX_CLUSTERS:,} clusters; check that they are not identifiers"
+        )
+    return codes.astype(np.int32), clusters
+
+
+def _small(labels: Any) -> bool:
+    """Whether counting the labels is quicker than hashing them."""
+    return len(labels) > 0 and labels.min() >= 0 and labels.max() < MAX_CLUSTERS
+
+
+def frequencies(values: Any, X: FeatureMatrix, what: str) -> Array | None:
+    """Finite, non-negative numbers: one, or one row, for each sample."""
+    if values is None:
+        return None
+    values = by_sample(values, X, what)
+    try:
+        if isinstance(values, pd.Series | pd.DataFrame):
+            values = values.astype(np.float64)
+        numbers = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be numbers: {error}") from None
+    if not (numbers.min(initial=0) >= 0 and numbers.max(initial=0) < np.inf):
+        place = np.argwhere(~((numbers >= 0) & (numbers < np.inf)))[0]
+        raise ValueError(
+            f"{what} must be finite and not negative, but sample "
+            f"{plain(X.samples[place[0]])!r} has {numbers[tuple(place)]}"
+        )
+    return numbers
+
+
+def sample_weights(values: Any, X: FeatureMatrix, what: str = "sample_weight") -> Array | None:
+    weights = frequencies(values, X, what)
+    if weights is not None and weights.ndim != 1:
+        raise ValueError(f"{what} must be one number for each sample, not of shape {weights.shape}")
+    return weights
+
+
+def cluster_sizes(codes: Array, clusters: int, weights: Array | None) -> Array:
+    return np.bincount(codes + 1, weights, clusters + 1)[1:].astype(np.float64)

@@ -1,0 +1,72 @@
+"""Moves packed cells from one schema to another."""
+
+import numpy as np
+
+from tallymix import _core
+from tallymix.checks import Array, plain
+from tallymix.matrix.coding import MISSING, Vocabulary, code_of, coding, distinct, vocabularies_of
+from tallymix.matrix.schema import Schema
+
+
+def pooled_counts(core: _core.Matrix, weights: Array | None = None) -> Array:
+    """How often each slot occurs."""
+    return core.count_labelled(np.zeros(core.rows, np.int32), 1, weights)[0]
+
+
+def slot_map(source: Schema, target: Schema, origins: Array) -> Array:
+    """For each slot of `source`, its slot in `target`: -1 if its level is unknown there, and -2
+    if its feature is not used. Feature `j` of `target` is feature `origins[j]` of `source`."""
+    slots = np.full(source.n_slots, -2)
+    used = np.flatnonzero(origins >= 0)
+    firsts, pair_of = distinct(source.level_ids[origins[used]], target.level_ids[used])
+    groups = np.split(
+        used[np.argsort(pair_of, kind="stable")], np.cumsum(np.bincount(pair_of))[:-1]
+    )
+    for first, features in zip(used[firsts], groups, strict=False):
+        codes = np.array([code_of(v, target.levels(first)) for v in source.levels(origins[first])])
+        places = source.starts[origins[features], None] + np.arange(len(codes))
+        slots[places] = np.where(codes == MISSING, -1, target.starts[features, None] + codes)
+    return slots
+
+
+def unknown_slots(core: _core.Matrix, source: Schema, target: Schema, origins: Array) -> Array:
+    """For each slot of `source`, how many cells hold it although `target` has no such level."""
+    unknown = slot_map(source, target, origins) == -1
+    return unknown * pooled_counts(core) if unknown.any() else np.zeros(source.n_slots)
+
+
+def describe_unknown(source: Schema, target: Schema, origins: Array, cells: Array) -> str:
+    slot = np.flatnonzero(cells)[0]
+    feature = np.flatnonzero(origins == source.slot_features[slot])[0]
+    others = np.count_nonzero(cells) - 1
+    return (
+        f"feature {target.name(feature)!r} holds {plain(source.slot_levels[slot])!r} in "
+        f"{cells[slot]:,.0f} row{'s' * int(cells[slot] != 1)}, but its levels are "
+        f"{target.levels(feature)}" + (f" ({others:,} more values are unknown)" if others else "")
+    )
+
+
+def recode(
+    core: _core.Matrix,
+    source: Schema,
+    target: Schema,
+    origins: Array,
+    absent_is_zero: Array | bool = False,
+    gaps: Array | bool = False,
+) -> _core.Matrix:
+    """Feature `j` of the result is feature `origins[j]` of `core`, in the levels of `target`.
+
+    Unknown levels become missing. So does a feature whose origin is negative, unless
+    `absent_is_zero` marks it. `gaps` reserves room for missing cells.
+    """
+    absent = origins < 0
+    if len(source) == len(target) and (origins == np.arange(len(source))).all():
+        firsts, _ = distinct(source.level_ids, target.level_ids)
+        same = all(source.levels(feature) == target.levels(feature) for feature in firsts)
+        if same and not (gaps & ~core.gaps).any():
+            return core
+    vocabularies: list[Vocabulary] = [{0: None}, {0: 0}, *vocabularies_of(source)]
+    ids = np.where(absent, absent_is_zero, source.level_ids[origins] + 2)
+    table = coding(vocabularies, ids, target, core.gaps[origins] & ~absent | gaps)
+    pairs = np.column_stack([-absent.astype(np.int64), origins])
+    return _core.Matrix.assemble(core.rows, [(core, None)], pairs, table)

@@ -1,0 +1,166 @@
+"""What each feature is. Matrices, counts and models all carry one of these."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tallymix.checks import Array, examples, plain
+
+Levels = tuple[Any, ...]
+BINARY: Levels = (0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Names, kinds and levels of features.
+
+    Wide data has few distinct sets of levels, so each feature holds only the number of its set.
+    A *slot* is one level of one feature; counts and probabilities have one column per slot.
+    """
+
+    level_sets: tuple[Levels, ...]
+    level_ids: Array
+    #: True for presence indicators, whose second level is the event.
+    indicator: Array
+    names: pd.Index | None = None
+    #: Text for each feature, such as its "source"; empty where a feature has none.
+    annotations: Mapping[str, Array] = field(default_factory=dict)
+    #: For each source, how it was read and prepared, in plain JSON values.
+    recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, levels: Iterable[Levels], indicator: Any, **details: Any) -> Self:
+        """From the levels of each feature."""
+        # The type is part of the key because False == 0.
+        numbers: dict[tuple[Levels, type], int] = {}
+        ids = np.array([numbers.setdefault((s, type(s[0])), len(numbers)) for s in levels], np.intp)
+        flags = np.broadcast_to(np.asarray(indicator, dtype=bool), ids.shape)
+        return cls(tuple(key[0] for key in numbers), ids, flags, **details)
+
+    @classmethod
+    def binary(cls, size: int, names: pd.Index | None = None, levels: Levels = BINARY) -> Self:
+        return cls((levels,), np.zeros(size, np.intp), np.ones(size, bool), names)
+
+    def __len__(self) -> int:
+        return len(self.level_ids)
+
+    @cached_property
+    def features(self) -> pd.Index:
+        """The names, or the positions where there are none."""
+        return pd.RangeIndex(len(self)) if self.names is None else self.names
+
+    def name(self, feature: int) -> Any:
+        return plain(self.features[feature])
+
+    def levels(self, feature: int) -> Levels:
+        return self.level_sets[self.level_ids[feature]]
+
+    def annotation(self, key: str) -> Array:
+        return self.annotations.get(key, np.full(len(self), "", dtype=object))
+
+    @cached_property
+    def n_levels(self) -> Array:
+        return np.array([len(levels) for levels in self.level_sets], np.uint8)[self.level_ids]
+
+    @cached_property
+    def starts(self) -> Array:
+        """The first slot of each feature."""
+        return np.cumsum(self.n_levels, dtype=np.intp) - self.n_levels
+
+    @cached_property
+    def slot_features(self) -> Array:
+        """The feature of each slot."""
+        return np.repeat(np.arange(len(self)), self.n_levels)
+
+    @property
+    def n_slots(self) -> int:
+        return len(self.slot_features)
+
+    @cached_property
+    def slot_levels(self) -> Array:
+        """The level of each slot."""
+        labels = np.array([level for levels in self.level_sets for level in levels], dtype=object)
+        first = np.cumsum([0, *map(len, self.level_sets)])[self.level_ids] - self.starts
+        return labels[first[self.slot_features] + np.arange(self.n_slots)]
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return all(self.level_sets[used] == BINARY for used in np.unique(self.level_ids))
+
+    @cached_property
+    def source_ids(self) -> Array:
+        if "source" not in self.annotations:
+            return np.zeros(len(self), np.intp)
+        return pd.factorize(self.annotations["source"])[0]
+
+    @cached_property
+    def families(self) -> tuple[Array, list[bool]]:
+        """The family (source and kind) of each feature, and which families are indicators."""
+        ids = 2 * self.source_ids + self.indicator
+        return ids.astype(np.uint32), [family % 2 == 1 for family in range(ids.max() + 1)]
+
+    def by_feature(self, values: Array) -> Array:
+        """Sums the last axis, which runs over slots, within each feature."""
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def totals(self, values: Array) -> Array:
+        """For each slot, the sum of `values` over its feature."""
+        return np.repeat(self.by_feature(values), self.n_levels, axis=-1)
+
+    def positions(self, features: Sequence[Any] | Array | pd.Index) -> Array:
+        """Where the named features are. A boolean mask, or numbers that are not names, also do."""
+        wanted = pd.Index([features] if isinstance(features, str) else features)
+        if wanted.inferred_type == "boolean" or (
+            wanted.inferred_type == "integer" and self.features.inferred_type != "integer"
+        ):
+            return np.arange(len(self))[np.array(wanted.tolist())]
+        found = unique_names(self.features, "feature").get_indexer(wanted)
+        if (found < 0).any():
+            raise ValueError(
+                f"there is no feature {examples(wanted[found < 0])}; "
+                f"the features are {examples(self.features)}"
+            )
+        return found
+
+    def take(self, positions: Array) -> Self:
+        return replace(
+            self,
+            level_ids=self.level_ids[positions],
+            indicator=self.indicator[positions],
+            names=None if self.names is None else self.names[positions],
+            annotations={key: text[positions] for key, text in self.annotations.items()},
+        )
+
+    def table(self, clusters: pd.Index, **columns: Array) -> pd.DataFrame:
+        """A long frame of (clusters, slots) arrays, with `cluster, feature, level` in front."""
+        return pd.DataFrame(
+            {
+                "cluster": clusters.repeat(self.n_slots),
+                "feature": self.features[np.tile(self.slot_features, len(clusters))],
+                "level": np.tile(self.slot_levels, len(clusters)),
+                **{name: values.ravel() for name, values in columns.items()},
+            }
+        ).infer_objects()
+
+
+def unique_names(names: pd.Index, what: str) -> pd.Index:
+    if not names.is_unique:
+        raise ValueError(
+            f"duplicate {what} names ({examples(names[names.duplicated()].unique())}) cannot be "
+            "matched by name; rename or remove the duplicates"
+        )
+    return names
+
+
+def sorted_levels(values: Iterable[Any]) -> Levels:
+    """Distinct values in order: numbers first, then everything else as text."""
+
+    def order(value: Any) -> tuple[bool, Any]:
+        number = isinstance(value, int | float)
+        return not number, value if number else str(value)
+
+    return tuple(sorted(set(values), key=order))
