@@ -246,7 +246,7 @@ class _Reader:
             part = frame.take(chosen, axis=1) if len(dtypes) > 1 else frame
             keys = _core.keys(native(part.to_numpy()), self.binarize) if numeric[number] else None
             if keys is None or (sets := _core.survey(keys)) is None:
-                columns = (column.array for _, column in part.items())
+                columns = (column.values for _, column in part.items())
                 self.add_columns(cells, zip(chosen, columns, strict=True))
                 continue
             vocabularies, part_ids = self.describe(sets, dtype)
