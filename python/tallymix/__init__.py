@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tallymix.counts import Counts as Counts
     from tallymix.counts import count as count
     from tallymix.matrix import FeatureMatrix as FeatureMatrix
+    from tallymix.matrix.join import join as join
     from tallymix.mixture import LatentClassModel as LatentClassModel
     from tallymix.mixture import select as select
     from tallymix.model_file import load as load
@@ -27,6 +28,7 @@ _HOMES = {
     "ProfileClassifier": "classifier",
     "Profiles": "profiles",
     "count": "counts",
+    "join": "matrix.join",
     "load": "model_file",
     "select": "mixture",
 }

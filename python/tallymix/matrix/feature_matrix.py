@@ -1,6 +1,6 @@
 """The packed matrix that everything else takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -214,6 +214,57 @@ class FeatureMatrix:
         schema = self.schema.take(positions)
         core = recode(self.core, self.schema, schema, positions)
         return self.wrap(core, schema, self.sample_names, self.notes)
+
+    def keep_frequent(
+        self, share: float = 0.0, *, count: int = 0, top: int | None = None
+    ) -> "FeatureMatrix":
+        """The features that occur in at least `share` of the observed samples and in at least
+        `count` samples; with `top`, only that many of the most frequent.
+
+        An indicator occurs where it is 1, and a categorical feature where it is not at its
+        commonest level.
+        """
+        from tallymix.matrix.prepare import keep_frequent
+
+        return keep_frequent(self, share, count, top)
+
+    def keep_features(self, names: Iterable[Any]) -> "FeatureMatrix":
+        """The features on a list. Unlike `select`, this notes and skips names that are absent."""
+        from tallymix.matrix.prepare import keep_features
+
+        return keep_features(self, names)
+
+    def keep_samples(self, names: Iterable[Any]) -> "FeatureMatrix":
+        """The samples on a list. Unlike ``X[names]``, this notes and skips absent names."""
+        from tallymix.matrix.prepare import keep_samples
+
+        return keep_samples(self, names)
+
+    def drop_constant(self) -> "FeatureMatrix":
+        """Without the features that have fewer than two observed levels."""
+        from tallymix.matrix.prepare import drop_constant
+
+        return drop_constant(self)
+
+    def merge_levels(self, mapping: Mapping[Any, Any], features: Any = None) -> "FeatureMatrix":
+        """Renames levels, in `features` or in all categorical ones. `None` makes one missing.
+
+        >>> FeatureMatrix([[-2], [0], [2]]).merge_levels({-2: -1, 2: 1}).levels
+        {0: (-1, 0, 1)}
+        """
+        from tallymix.matrix.prepare import merge_levels
+
+        return merge_levels(self, mapping, features)
+
+    def combine(self, first: Any, second: Any, name: Any = None) -> "FeatureMatrix":
+        """Replaces two dependent features with a last one that has a level for each pair.
+
+        >>> FeatureMatrix(pd.DataFrame({"1p": [1, 0], "19q": [1, 0]})).combine("1p", "19q").levels
+        {'1p+19q': ('0/0', '0/1', '1/0', '1/1')}
+        """
+        from tallymix.matrix.prepare import combine
+
+        return combine(self, first, second, name)
 
     def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[tuple[slice, Self]]:
         """Runs of rows that each have about `cells` cells."""
