@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from tallymix.mixture import select as select
     from tallymix.model_file import load as load
     from tallymix.profiles import Profiles as Profiles
+    from tallymix.readers import read as read
+    from tallymix.readers import read_cbioportal as read_cbioportal
+    from tallymix.readers import read_cna as read_cna
+    from tallymix.readers import read_labels as read_labels
+    from tallymix.readers import read_maf as read_maf
+    from tallymix.readers import read_table as read_table
+    from tallymix.readers.anndata import read_anndata as read_anndata
+    from tallymix.readers.plink import read_plink as read_plink
+    from tallymix.readers.tenx import read_10x as read_10x
+    from tallymix.readers.vcf import read_vcf as read_vcf
 
 __version__ = _core.VERSION
 
@@ -30,6 +40,16 @@ _HOMES = {
     "count": "counts",
     "join": "matrix.join",
     "load": "model_file",
+    "read": "readers",
+    "read_10x": "readers.tenx",
+    "read_anndata": "readers.anndata",
+    "read_cbioportal": "readers",
+    "read_cna": "readers",
+    "read_labels": "readers",
+    "read_maf": "readers",
+    "read_plink": "readers.plink",
+    "read_table": "readers",
+    "read_vcf": "readers.vcf",
     "select": "mixture",
 }
 _SUBPACKAGES = ("bayes", "plot")

@@ -1,0 +1,82 @@
+"""Tells which format a path is in, and hands it to that format's reader."""
+
+import inspect
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from tallymix.checks import check_choice, examples
+from tallymix.matrix import FeatureMatrix
+from tallymix.readers.cna import ID_COLUMNS, SYMBOL_COLUMNS
+from tallymix.readers.sheets import open_sheet
+from tallymix.readers.text import PathLike
+from tallymix.readers.values import key_of
+
+FORMATS = ("table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata", "10x")
+_BY_SUFFIX = {
+    ".maf": "maf",
+    ".bed": "plink",
+    ".bim": "plink",
+    ".fam": "plink",
+    ".vcf": "vcf",
+    ".bcf": "vcf",
+    ".h5ad": "anndata",
+    ".mtx": "10x",
+}
+
+
+def read(path: PathLike, format: str | None = None, **options: Any) -> FeatureMatrix:
+    """Reads a file or folder with the reader that its suffix, its header or `format` calls for.
+
+    `format` is one of "table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata" and "10x".
+    The options go to that reader. The result's `notes` say what was dropped, merged or assumed.
+    """
+    format = format or format_of(path, **options)
+    if unknown := [name for name in options if name not in options_of(format)]:
+        raise ValueError(
+            f"{path} is read as {format!r}, which has no option {examples(unknown)}; its options "
+            f"are {', '.join(options_of(format))}. If the format is wrong, pass format="
+        )
+    return _reader(format)(path, **options)
+
+
+def _reader(format: str) -> Callable[..., FeatureMatrix]:
+    check_choice("format", format, FORMATS)
+    module = import_module(f"tallymix.readers.{'tenx' if format == '10x' else format}")
+    return getattr(module, f"read_{format}")
+
+
+def options_of(format: str) -> list[str]:
+    return list(inspect.signature(_reader(format)).parameters)[1:]
+
+
+def format_of(path: Any, **options: Any) -> str:
+    """The format of `path`. Of a reader's options, those that help to open it are heeded."""
+    if hasattr(path, "obs_names"):
+        return "anndata"
+    path = Path(path)
+    if path.is_dir():
+        if any(path.glob("*matrix.mtx*")):
+            return "10x"
+        if any(path.glob("*meta*")):
+            return "cbioportal"
+        raise ValueError(
+            f"{path} is neither a cBioPortal study (meta_*.txt) nor a 10x folder (matrix.mtx); "
+            "pass a data file in it"
+        )
+    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".bgz")).suffix
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if not path.exists() and Path(f"{path}.bed").exists():
+        return "plink"
+    if options.get("transpose"):
+        return "table"
+    opening = {name: options[name] for name in ("sep", "encoding", "sheet") if name in options}
+    sheet = open_sheet(path, maf=True, **opening)
+    if any(line.startswith("##fileformat=VCF") for line in [*sheet.preamble, *sheet.header[:1]]):
+        return "vcf"
+    keys = [key_of(name) for name in sheet.header[:300]]
+    if "variantclassification" in keys or {"hugosymbol", "tumorsamplebarcode"} <= set(keys):
+        return "maf"
+    return "table" if set(map(key_of, SYMBOL_COLUMNS + ID_COLUMNS[:2])).isdisjoint(keys) else "cna"

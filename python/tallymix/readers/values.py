@@ -1,0 +1,43 @@
+"""What the text of a cell stands for."""
+
+import re
+from typing import Any
+
+from tallymix.matrix.cells import label
+
+MISSING_WORDS = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", ".", "[not available]"})
+_TRUTH = {"true": True, "false": False}
+# A leading zero marks a code, such as 007, and not a number.
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?|[+-]?[Ii]nf(inity)?")
+# Three digits after a comma could as well be thousands.
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+
+
+def is_missing(word: Any) -> bool:
+    return isinstance(word, str) and word.lower() in MISSING_WORDS
+
+
+def value_of(word: str, decimal_comma: bool = False) -> Any:
+    """A number or boolean where the text is one; otherwise the text."""
+    number = word.replace("\N{MINUS SIGN}", "-")
+    if decimal_comma and _DECIMAL_COMMA.fullmatch(number):
+        number = number.replace(",", ".")
+    if _NUMBER.fullmatch(number):
+        return int(number) if number.lstrip("+-").isdigit() else label(float(number))
+    return _TRUTH.get(word.lower(), word)
+
+
+def key_of(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def listed(value: Any) -> list[Any]:
+    """An option that takes one value or several, as a list."""
+    if value is None:
+        return []
+    return [label(item) for item in ([value] if isinstance(value, str | int | float) else value)]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
