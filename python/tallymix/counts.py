@@ -58,6 +58,11 @@ class Counts(Tabular):
     def __radd__(self, other: Any) -> "Counts":
         return self if other == 0 else NotImplemented
 
+    def without(self, part: "Counts") -> "Counts":
+        """These counts less those of some of their own rows."""
+        values, sizes = self.values - part.values, self.sizes - part.sizes
+        return replace(self, values=np.maximum(values, 0), sizes=np.maximum(sizes, 0))
+
     def expand(self, schema: Schema, clusters: pd.Index) -> "Counts":
         """The same counts among more levels or clusters, or in another order."""
         rows = clusters.get_indexer(self.clusters)

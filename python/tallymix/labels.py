@@ -19,17 +19,16 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
     if isinstance(values, dict):
         values = pd.Series(values)
     if isinstance(values, pd.Series | pd.DataFrame):
-        ours, theirs = X.sample_names, names_of(values.index)
-        # Row numbers left over from a split are not names of the same kind as barcodes.
-        if ours is not None and theirs is not None and _numbered(ours) == _numbered(theirs):
-            if not ours.equals(theirs):
-                if not unique_names(ours, "sample").isin(unique_names(theirs, "sample")).any():
-                    raise ValueError(
-                        f"no sample of the data ({examples(ours)}) is named in {what} "
-                        f"({examples(theirs)}); make the names agree, or pass an array"
-                    )
-                values = values.convert_dtypes(convert_string=False, convert_floating=False)
-                values = values.reindex(ours)
+        if goes_by_name(values, X) and not X.samples.equals(values.index):
+            ours, theirs = unique_names(X.samples, "sample"), unique_names(values.index, "sample")
+            if len(X) and not ours.isin(theirs).any():
+                raise ValueError(
+                    f"no sample of the data ({examples(ours)}) is named in {what} "
+                    f"({examples(theirs)}); make the names agree, or pass an array"
+                )
+            # Nullable types keep whole numbers whole when a sample has no value.
+            values = values.convert_dtypes(convert_string=False, convert_floating=False)
+            values = values.reindex(ours)
     elif isinstance(values, list | tuple):
         text = np.asarray(values).dtype.kind == "U"
         values = np.array(values, dtype=object if text else None)
@@ -42,8 +41,12 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
     return values
 
 
-def _numbered(names: pd.Index) -> bool:
-    return pd.api.types.is_integer_dtype(names)
+def goes_by_name(values: Any, X: FeatureMatrix) -> bool:
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return False
+    ours, theirs, numbered = X.sample_names, names_of(values.index), pd.api.types.is_integer_dtype
+    # Row numbers left over from a split are not names of the same kind as barcodes.
+    return ours is not None and theirs is not None and numbered(ours) == numbered(theirs)
 
 
 def encode(labels: Any) -> tuple[Array, pd.Index]:

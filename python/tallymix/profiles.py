@@ -117,10 +117,13 @@ class Profiles(Tabular):
                 "with; smooth the counts with alpha > 0 or alpha='auto'"
             )
 
-    def _aligned(self, X: Any, handling: dict[str, Any]) -> FeatureMatrix:
-        X = align(X, self.schema, **handling)
+    def require_estimates_for(self, X: FeatureMatrix) -> None:
         if not self._complete:
             self.require_estimates(pooled_counts(X.core) > 0)
+
+    def _aligned(self, X: Any, handling: dict[str, Any]) -> FeatureMatrix:
+        X = align(X, self.schema, **handling)
+        self.require_estimates_for(X)
         return X
 
     def log_likelihood(self, X: Any, **handling: str) -> Array:

@@ -1,6 +1,7 @@
 //! Scoring with a model, its prior, and sampling from it.
 
-use numpy::{PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use ndarray::Array2;
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::matrix::PyMatrix;
@@ -9,6 +10,7 @@ use crate::error::require;
 use crate::matrix::Columns;
 use crate::model::burden::{Burden, Members};
 use crate::model::calibration::Calibration;
+use crate::model::explain::{Question, explain};
 use crate::model::scorer::{Output, Scorer, kernel_weights, log_prior};
 use crate::model::smooth::{Families, Prior};
 use crate::panel::Panel;
@@ -122,6 +124,37 @@ impl PyScorer {
                 Ok(())
             })
         })
+    }
+
+    /// The `top` slots of each row (-1 past its last) and their terms, then the number and the sum of the rest.
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        matrix: &Bound<PyMatrix>,
+        pairs: PyReadonlyArray2<usize>,
+        offsets: PyReadonlyArray2<f64>,
+        top: usize,
+        threads: Option<usize>,
+    ) -> PyResult<(Bound<'py, PyArray2<i64>>, Table<'py>)> {
+        let (matrix, pairs, offsets) = (&matrix.get().0, pairs.as_array(), offsets.as_array());
+        require(pairs.ncols() == 2 && top <= matrix.features(), "each row needs two clusters")?;
+        let rows = pairs.outer_iter().zip(offsets.outer_iter());
+        let questions: Vec<_> = rows
+            .map(|(pair, offsets)| Question {
+                clusters: [pair[0], pair[1]],
+                offsets: offsets.to_vec(),
+            })
+            .collect();
+        let answers = run(py, matrix.rows * matrix.features(), threads, || {
+            explain(&self.0, matrix, &questions, top)
+        })?;
+        let cell = |(row, column): (usize, usize)| match answers[row].top.get(column) {
+            Some(&(slot, term)) => (slot as i64, term),
+            None if column == top => (answers[row].rest.0 as i64, answers[row].rest.1),
+            None => (-1, 0.0),
+        };
+        let cells = Array2::from_shape_fn((matrix.rows, top + 1), cell);
+        Ok((cells.mapv(|cell| cell.0).into_pyarray(py), cells.mapv(|cell| cell.1).into_pyarray(py)))
     }
 
     fn offsets<'py>(

@@ -18,7 +18,7 @@ use crate::threads;
 pub fn tile_rows(matrix: &Matrix, clusters: usize) -> usize {
     // Tables are rebuilt for each tile, so long tiles are cheaper, while they stay in L2. Short
     // data is still split, to keep the threads busy.
-    let longest = (4096 / clusters.div_ceil(16)).max(256);
+    let longest = (4096 / clusters.div_ceil(64)).max(256);
     let wanted = (matrix.rows / 384).min(matrix.work(clusters) >> 16).clamp(1, 8);
     let tiles = matrix.rows.div_ceil(longest).max(wanted);
     matrix.rows.div_ceil(if tiles > 1 { tiles.next_multiple_of(2) } else { 1 }).max(1)

@@ -145,9 +145,7 @@ impl Dense {
             for (field, &feature) in features.iter().enumerate() {
                 fill(feature as usize, rows.clone(), codes)?;
                 let missing = layout.missing[feature as usize];
-                vectorized!(_ => for (bits, &code) in out.iter_mut().zip(&*codes) {
-                    *bits |= u64::from(code.min(missing)) << (field * width);
-                });
+                vectorized!(simd => insert_field(simd, codes, missing, field * width, out));
             }
             Ok(())
         })?;
@@ -211,6 +209,13 @@ impl Dense {
                 vectorized!(_ => run.iter().map(|bits| bits.count_ones() as usize).sum::<usize>());
             seen > limit
         })
+    }
+}
+
+#[simd]
+fn insert_field<S: Simd>(_: S, codes: &[u8], missing: u8, shift: usize, out: &mut [u64]) {
+    for (bits, &code) in out.iter_mut().zip(codes) {
+        *bits |= u64::from(code.min(missing)) << shift;
     }
 }
 

@@ -12,7 +12,7 @@ use super::dense::{Dense, Layout};
 use super::sparse::{Entries, Sparse};
 use super::{Columns, MISSING, Matrix, Storage};
 use crate::error::{Error, Result, require, zeroed};
-use crate::simd::vectorized;
+use crate::simd::*;
 use crate::threads;
 
 /// The key of NaN. One-byte cells are their own keys; wider ones must be whole numbers from -127
@@ -59,6 +59,33 @@ pub struct Threshold {
     pub missing: f64,
 }
 
+impl Threshold {
+    #[inline(always)]
+    fn key(self, value: f64) -> u8 {
+        if value.is_nan() | (value == self.missing) {
+            NAN_KEY
+        } else {
+            u8::from(value > self.above)
+        }
+    }
+}
+
+/// Returns the bitwise or of the keys, and 1 if any key does not stand for its cell.
+#[simd]
+fn write_keys<S: Simd, T: Copy>(
+    _: S,
+    cells: &[T],
+    out: &mut [u8],
+    key: impl Fn(T) -> (u8, bool),
+) -> (u8, u8) {
+    let (mut all, mut unfit) = (0, 0);
+    for (out, &cell) in out.iter_mut().zip(cells) {
+        let (key, fits) = key(cell);
+        (*out, all, unfit) = (key, all | key, unfit | u8::from(!fits));
+    }
+    (all, unfit)
+}
+
 /// Cells of any type as keys, in lines that follow their order in memory.
 pub trait Keys: Sync {
     /// (rows, features)
@@ -83,20 +110,10 @@ impl<'a, T: Cell> Array<'a, T> {
     }
 
     fn convert(&self, cells: &[T], out: &mut [u8]) -> Result<u8> {
-        let (mut all, mut unfit) = (0, 0);
-        match self.threshold {
-            None => vectorized!(_ => for (out, cell) in out.iter_mut().zip(cells) {
-                let (key, fits) = cell.key();
-                (*out, all, unfit) = (key, all | key, unfit | u8::from(!fits));
-            }),
-            Some(Threshold { above, missing }) => {
-                vectorized!(_ => for (out, cell) in out.iter_mut().zip(cells) {
-                    let value = cell.number();
-                    *out = if value.is_nan() | (value == missing) { NAN_KEY } else { u8::from(value > above) };
-                    all |= *out;
-                })
-            }
-        }
+        let (all, unfit) = vectorized!(simd => match self.threshold {
+            None => write_keys(simd, cells, out, T::key),
+            Some(threshold) => write_keys(simd, cells, out, move |cell| (threshold.key(cell.number()), true)),
+        });
         if unfit == 0 { Ok(all) } else { Err(Error::Unpackable) }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod burden;
 pub mod calibration;
+pub mod explain;
 pub mod sample;
 pub mod scorer;
 pub mod smooth;

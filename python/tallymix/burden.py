@@ -1,0 +1,57 @@
+"""Which features get a burden: the evidence that samples differ in how many events they carry."""
+
+from typing import Any
+
+import numpy as np
+
+from tallymix.checks import Array, check_choice
+from tallymix.matrix import FeatureMatrix, Schema
+
+#: With fewer indicators, a sample's total is signal, as on a short questionnaire.
+LEAST_FEATURES = 50
+#: Totals must vary this many times more than independent features would make them.
+LEAST_DISPERSION = 1.4
+
+
+def candidates(schema: Schema, burden: Any) -> list[Array]:
+    """The presence indicators of each source that may get a burden under this setting."""
+    check_choice("burden", burden, ("auto", True, False))
+    if not burden:
+        return []
+    least = LEAST_FEATURES if burden == "auto" else 1
+    sources = np.where(schema.indicator, schema.source_ids, -1)
+    found = (np.flatnonzero(sources == source) for source in range(sources.max() + 1))
+    return [features.astype(np.uint32) for features in found if len(features) >= least]
+
+
+def feature_sums(
+    X: FeatureMatrix, features: Array, absent: Any, present: Any, threads: int | None
+) -> Array:
+    """For each sample, the sum over its observed `features` of `absent` or `present`, whichever it
+    is. Both broadcast to (sums, features)."""
+    absent, present = np.broadcast_arrays(absent, present)
+    weights = np.zeros((len(present), X.schema.n_slots))
+    first = X.schema.starts[features]
+    weights[:, first], weights[:, first + 1] = absent, present
+    return X.core.product(weights, threads)
+
+
+def is_uneven(
+    X: FeatureMatrix, features: Array, probabilities: Array, memberships: Array, threads: int | None
+) -> bool:
+    """Whether totals are clearly more spread within clusters than `probabilities` allow.
+
+    `memberships` is (samples, clusters), with any weights included.
+    """
+    present = probabilities[:, X.schema.starts[features] + 1]
+    spread = present * (1 - present)
+    sums = feature_sums(
+        X, features, np.vstack([-present, spread]), np.vstack([1 - present, spread]), threads
+    )
+    excess, variance = np.hsplit(sums, 2)
+    expected = np.sum(memberships * variance)
+    if expected <= 0:
+        return False
+    # The variance of a squared Poisson-like residual is 2 v^2 + v.
+    error = np.sqrt(np.sum(memberships * (2 * variance**2 + variance))) / expected
+    return bool(np.sum(memberships * excess**2) / expected > max(LEAST_DISPERSION, 1 + 4 * error))
