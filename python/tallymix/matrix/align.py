@@ -8,11 +8,26 @@ import pandas as pd
 
 from tallymix import _core
 from tallymix.checks import Array, check_choice, examples
+from tallymix.matrix.alleles import match_alleles
 from tallymix.matrix.cells import native, read_cells, unwrap
 from tallymix.matrix.feature_matrix import FeatureMatrix, pack
 from tallymix.matrix.levels import settle
+from tallymix.matrix.pairing import kept_apart, kind_of, paired, with_step_inputs
+from tallymix.matrix.panels import (
+    answers_for,
+    is_foreign,
+    panels_of,
+    refuse_absent,
+    unknown_gene_notes,
+    with_unmutated_genes,
+)
+from tallymix.matrix.prepare import replay
 from tallymix.matrix.recode import describe_unknown, recode, unknown_slots
 from tallymix.matrix.schema import Schema, unique_names
+from tallymix.matrix.sources import own_names
+
+#: Of the features on the smaller side, the share that data and model must have in common.
+LEAST_SHARE_KNOWN = 0.05
 
 
 def as_matrix(X: Any) -> FeatureMatrix:
@@ -75,21 +90,80 @@ def match(
     X: Any, schema: Schema, handle_absent: str = "error", threads: int | None = None
 ) -> Match:
     check_choice("handle_absent", handle_absent, ("error", "missing"))
-    data, extra = (X, 0) if isinstance(X, FeatureMatrix) else _pack_for(X, schema, threads)
-    origins = feature_origins(data.schema.names, len(data.schema), schema)
-    absent = schema.features[origins < 0]
-    if len(absent) and handle_absent == "error":
-        raise ValueError(
-            f"the data lacks {len(absent):,} of the model's {len(schema):,} features "
-            f"({examples(absent)}); add them, or pass handle_absent='missing'"
-        )
-    extra += len(data.schema) - (len(schema) - len(absent))
-    notes = [f"{extra:,} features that the model does not have were ignored."] * (extra > 0)
-    notes += [f"{len(absent):,} of the model's features are absent, so missing."] * (
-        len(absent) > 0
+    if isinstance(X, FeatureMatrix):
+        (data, panels), extra = _prepare_for(X, schema), 0
+    else:
+        (data, extra), panels = _pack_for(X, schema, threads), {}
+    ours = data.schema
+    by_name = ours.names is not None and schema.names is not None
+    if by_name and panels:
+        # That a patient has no call in any of the model's genes is a result, not a mistake.
+        origins = _by_name(ours.features, schema)
+    else:
+        origins = feature_origins(ours.names, len(ours), schema)
+    origins = kept_apart(ours, schema, origins)
+    absent, used = origins < 0, np.isin(np.arange(len(ours)), origins)
+    under: dict[str | None, Array] = {}
+    for source, panel in panels.items():
+        under[panel] = under.get(panel, False) | answers_for(ours, source, schema)
+    zero = absent & schema.indicator & under.get("exome", False)
+    if absent.any():
+        _check_enough_known(data, schema, used, panels)
+        lacking = absent & ~zero & ~under.get("listed", np.False_)
+        if lacking.any() and handle_absent == "error":
+            raise refuse_absent(schema, lacking, under)
+    tallies = {
+        f"of the model's {len(schema):,} features were matched": (~absent).sum() * by_name,
+        "features that the model does not have were ignored": extra + (~used).sum(),
+        "of the model's features are absent from the exome's calls, so 0": zero.sum(),
+        "of the model's features are absent, so missing": (absent & ~zero).sum(),
+    }
+    notes = [f"{number:,} {what}." for what, number in tallies.items() if number]
+    mutations = [source for source in panels if kind_of(ours, source) == "mutations"]
+    if mutations and absent.any():
+        notes += unknown_gene_notes(data, ~used & np.isin(ours.annotation("source"), mutations))
+    unknown = unknown_slots(data.core, ours, schema, origins)
+    return Match(data, origins, unknown, zero, tuple(notes))
+
+
+def _prepare_for(X: FeatureMatrix, schema: Schema) -> tuple[FeatureMatrix, dict[str, str | None]]:
+    """`X` under the model's names, alleles and steps, and the panel of each source of genes."""
+    data = paired(X, schema)
+    panels = panels_of(data.schema)
+    for source, panel in panels.items():
+        if panel == "exome" and schema.names is not None:
+            data = with_unmutated_genes(data, schema, source)
+    return replay(match_alleles(data, schema), schema), panels
+
+
+def _check_enough_known(
+    data: FeatureMatrix, schema: Schema, used: Array, panels: dict[str, str | None]
+) -> None:
+    """Refuses data of which next to nothing is known to the model."""
+    ours, others, theirs = data.schema, np.ones(len(used), bool), np.ones(len(schema), bool)
+    for source in (source for source, panel in panels.items() if panel in (None, "exome")):
+        # A MAF lists only the genes that were hit, so its overlap is judged against chance.
+        genes, wanted = ours.annotation("source") == source, answers_for(ours, source, schema)
+        names = own_names(ours)[genes], own_names(schema)[wanted]
+        if is_foreign(names[0], int(used[genes].sum()), names[1], len(data)):
+            raise _unfamiliar(names[0], names[1], used[genes].sum())
+        others, theirs = others & ~genes, theirs & ~wanted
+    if used[others].sum() < LEAST_SHARE_KNOWN * min(others.sum(), theirs.sum()) or (
+        theirs.all() and not used.any()
+    ):
+        raise _unfamiliar(ours.features, schema.features, used.sum())
+
+
+def _unfamiliar(ours: pd.Index, theirs: pd.Index, known: int) -> ValueError:
+    share = f"only {known:,} of the data's {len(ours):,}" if known else "none of the data's"
+    return ValueError(
+        f"{share} features ({examples(ours)}) {'are among' if known else 'is one of'} the model's "
+        f"({examples(theirs)}); check the names, and that samples are in rows"
     )
-    unknown = unknown_slots(data.core, data.schema, schema, origins)
-    return Match(data, origins, unknown, notes=tuple(notes))
+
+
+def _by_name(names: pd.Index, schema: Schema) -> Array:
+    return unique_names(names, "feature").get_indexer(unique_names(schema.features, "feature"))
 
 
 def feature_origins(names: pd.Index | None, size: int, schema: Schema) -> Array:
@@ -101,12 +175,9 @@ def feature_origins(names: pd.Index | None, size: int, schema: Schema) -> Array:
                 "input; without names on both sides, features go by position"
             )
         return np.arange(size)
-    origins = unique_names(names, "feature").get_indexer(unique_names(schema.names, "feature"))
+    origins = _by_name(names, schema)
     if (origins < 0).all():
-        raise ValueError(
-            f"none of the data's features ({examples(names)}) is one of the model's "
-            f"({examples(schema.names)}); check the names, and that samples are in rows"
-        )
+        raise _unfamiliar(names, schema.names, 0)
     return origins
 
 
@@ -115,13 +186,16 @@ def _pack_for(X: Any, schema: Schema, threads: int | None) -> tuple[FeatureMatri
     how many columns were left out: those may hold anything, such as labels or identifiers."""
     found = unwrap(X)
     size = found.data.shape[1]
-    origins = feature_origins(found.features, size, schema)
+    raw = schema if found.features is None else with_step_inputs(schema, schema)
+    origins = feature_origins(found.features, size, raw)
     ids = np.full(size, -1)
-    ids[origins[origins >= 0]] = schema.level_ids[origins >= 0]
+    ids[origins[origins >= 0]] = raw.level_ids[origins >= 0]
     if isinstance(found.data, pd.DataFrame) and (ids < 0).any():
         found.data, ids = found.data.take(np.flatnonzero(ids >= 0), axis=1), ids[ids >= 0]
         found.features = found.data.columns
-    above = schema.recipes.get("", {}).get("options", {}).get("binarize")
-    cells = read_cells(found, [], above, threads)
-    seen = settle(found, cells, (schema.level_sets, ids), strict=False)
-    return FeatureMatrix.wrap(pack(cells, seen, threads), seen, found.samples), size - len(ids)
+    recipes = list(schema.recipes.values())
+    options = recipes[0].get("options", {}) if len(recipes) == 1 else {}
+    cells = read_cells(found, options.get("missing", []), options.get("binarize"), threads)
+    seen = settle(found, cells, (raw.level_sets, ids), strict=False)
+    data = FeatureMatrix.wrap(pack(cells, seen, threads), seen, found.samples)
+    return replay(data, schema), size - len(ids)

@@ -1,5 +1,7 @@
 """TCGA barcodes, which name a patient at 12 characters, a sample at 15 and an aliquot at 28."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -42,4 +44,7 @@ def shorten_barcodes(X: FeatureMatrix, length: int | None) -> FeatureMatrix:
             "one with the lowest sample-type code is kept."
         )
         X = X[rows]
-    return FeatureMatrix.wrap(X.core, X.schema, names, (*X.notes, *notes))
+    recipes = {
+        source: {**own, "barcode_length": int(length)} for source, own in X.schema.recipes.items()
+    }
+    return FeatureMatrix.wrap(X.core, replace(X.schema, recipes=recipes), names, (*X.notes, *notes))

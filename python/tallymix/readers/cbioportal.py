@@ -147,8 +147,9 @@ def read_cbioportal(
         notes.append(
             f"Those {len(unlisted):,} have no panel either, so all their genes are missing."
         )
-    recipe = {**X.schema.recipes[source], "format": "cbioportal", "panel": "listed"}
-    everywhere = X.features[~X.features.isin(set().union(*panels.values()))]
+    recipe = {**X.schema.recipes[source], "format": "cbioportal", "profile": profile}
+    recipe |= {"panel": "listed", "genes": len(X.schema)}
+    everywhere = X.features
     if panels or unlisted:
         X, everywhere = _off_panel_missing(X, panel_of, panels, notes)
     if source == "mutations" and _EVERY_GENE in panel_of and len(everywhere):

@@ -69,7 +69,13 @@ def read_cna(
         X.schema,
         names=names,
         annotations=known.annotations("copy_number", list(names), entrez),
-        recipes={"copy_number": {"format": "cna", "options": {"duplicates": duplicates}}},
+        recipes={
+            "copy_number": {
+                "format": "cna",
+                "kind": "copy_number",
+                "options": {"duplicates": duplicates},
+            }
+        },
     )
     return shorten_barcodes(X.wrap(X.core, schema, samples, tuple(notes)), barcode_length)
 

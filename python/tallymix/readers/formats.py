@@ -14,6 +14,7 @@ from tallymix.readers.text import PathLike
 from tallymix.readers.values import key_of
 
 FORMATS = ("table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata", "10x")
+OPENING_OPTIONS = ("sep", "encoding", "sheet")
 _BY_SUFFIX = {
     ".maf": "maf",
     ".bed": "plink",
@@ -72,7 +73,7 @@ def format_of(path: Any, **options: Any) -> str:
         return "plink"
     if options.get("transpose"):
         return "table"
-    opening = {name: options[name] for name in ("sep", "encoding", "sheet") if name in options}
+    opening = {name: options[name] for name in OPENING_OPTIONS if name in options}
     sheet = open_sheet(path, maf=True, **opening)
     if any(line.startswith("##fileformat=VCF") for line in [*sheet.preamble, *sheet.header[:1]]):
         return "vcf"

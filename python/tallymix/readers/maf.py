@@ -143,7 +143,7 @@ class Calls:
         repeats = len(cells[0]) - hits.nnz
         merged = [f"Merged {counted(repeats, 'further hit')} in an already mutated gene."]
         recipe: dict[str, Any] = {"format": "maf", "options": {"classes": self.classes}}
-        recipe |= {"panel": panel, "genes": len(genes)}
+        recipe |= {"kind": "mutations", "panel": panel, "genes": len(genes)}
         annotations = self.aliases.annotations("mutations", genes, self.entrez)
         schema = replace(X.schema, annotations=annotations, recipes={"mutations": recipe})
         return X.wrap(X.core, schema, X.sample_names, (*self.notes, *merged * bool(repeats)))

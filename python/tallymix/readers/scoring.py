@@ -1,15 +1,16 @@
 """Reads new data the way that a model's own data was read."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from tallymix.matrix import FeatureMatrix, Schema
-from tallymix.readers.formats import format_of, options_of, read
+from tallymix.matrix.pairing import GENE_KINDS, former_symbols, kind_of, with_step_inputs
+from tallymix.matrix.sources import part_of, sources_of
+from tallymix.readers.formats import OPENING_OPTIONS, format_of, options_of, read
 from tallymix.readers.sheets import open_sheet
 from tallymix.readers.text import PathLike
+
+_GENOTYPES = ("plink", "vcf", "genotypes")
+_KINDS = {"maf": ("mutations",), "cna": ("copy_number",), "plink": _GENOTYPES, "vcf": _GENOTYPES}
 
 
 def read_for(schema: Schema, path: PathLike, **options: Any) -> FeatureMatrix:
@@ -18,5 +19,41 @@ def read_for(schema: Schema, path: PathLike, **options: Any) -> FeatureMatrix:
     Given options override those. Columns of a table that the model does not use are left out,
     whatever they hold. `panel=` is for MAFs, and is ignored for other formats.
     """
-    format = options.pop("format", None) or format_of(path, **options)
-    return read(path, format, **options)
+    kinds = {source: kind_of(schema, source) for source in sources_of(schema)}
+    format = options.pop("format", None)
+    if format is None:
+        format = format_of(path, **options)
+        # A table with genes in rows looks like a copy-number file.
+        if format == "cna" and "table" in kinds.values() and "copy_number" not in kinds.values():
+            format = "table"
+    wanted = _KINDS.get(format, (format,))
+    if format == "cbioportal":
+        profile = options.get("profile", "mutations" if "mutations" in kinds.values() else None)
+        if profile is None and "copy_number" in kinds.values():
+            profile = "cna"
+        wanted = (GENE_KINDS[profile not in (None, "mutations")],)
+    sources = [source for source, kind in kinds.items() if kind in wanted]
+    # Failing that, a source of no fixed kind, such as a frame.
+    sources = sources or [s for s, kind in kinds.items() if kind not in GENE_KINDS + _GENOTYPES]
+    header: list[str] = []
+    if format == "table":
+        header = open_sheet(path, **{k: options[k] for k in OPENING_OPTIONS if k in options}).header
+        sources.sort(key=lambda s: -part_of(schema, s).features.astype(str).isin(header).sum())
+    recipe = schema.recipes.get(sources[0], {}) if sources else {}
+    replayed = {**recipe.get("options", {}), "aliases": former_symbols(schema) or None}
+    if len(kinds) > 1:
+        # Short barcodes are what joined the sources. Alone, a file keeps all its samples.
+        replayed["barcode_length"] = recipe.get("barcode_length")
+    if format == "cbioportal":
+        replayed["profile"] = recipe.get("profile", profile or "mutations")
+    if format == "table":
+        replayed["like"] = with_step_inputs(
+            part_of(schema, sources[0]) if sources else schema, schema
+        )
+        if recipe.get("id_column") in header:
+            replayed["id_column"] = recipe["id_column"]
+    if format != "maf":
+        options.pop("panel", None)
+    accepted = options_of(format)
+    replayed = {k: value for k, value in replayed.items() if k in accepted and value is not None}
+    return read(path, format, **replayed | options)

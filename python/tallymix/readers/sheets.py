@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_high
 from typing import Any
@@ -218,9 +218,9 @@ def _header_position(rows: list[list[str]]) -> int | None:
     marked = [i for i in range(body[0]) if extents[i] == width and all(rows[i][:width])]
     if marked == [body[0] - 1] and width > 1 and rows[marked[0]][0][1:2].isalpha():
         return marked[0]
-    for i, following in zip(body, body[1:], strict=False):
+    for i, following in pairwise(body):
         filled = len(rows[i]) - rows[i].count("")
-        apart = 0 in extents[i : i + 4] and extents[following] <= filled or following > i + 1
+        apart = following > i + 1 or extents[following] <= filled
         if extents[i] >= width or filled > 2 or (filled == 2 and width == 3 and not apart):
             return i
     return body[-1]

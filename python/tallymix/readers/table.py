@@ -95,12 +95,11 @@ def read_table(
         "fold_case": fold_case,
         "missing": [code for code in listed(missing) if not pd.isna(code)],
         "binarize": meaning.binarize,
-        "id_column": id_column,
     }
     schema = replace(
         schema,
         annotations={"source": np.full(len(schema), "table", dtype=object)},
-        recipes={"table": {"format": "table", "options": options}},
+        recipes={"table": {"format": "table", "options": options, "id_column": id_column}},
     )
     notes = table.notes() + choice.notes + meaning.notes() + notes
     X = FeatureMatrix.wrap(stacked(parts, schema), schema, samples, tuple(notes))
@@ -256,17 +255,8 @@ def _settled(
     cells = Cells(np.zeros((0, 0)), (0, len(features)))
     declared: Declared = declared_levels(levels, cells, Schema.binary(len(features), features))
     expected = declared
-    if (
-        like is not None
-        and levels is None
-        and (like.names is not None or len(like) == len(features))
-    ):
-        expected = (
-            like.level_sets,
-            like.level_ids[
-                like.positions(features if like.names is not None else np.arange(len(like)))
-            ],
-        )
+    if like is not None and like.names is not None and levels is None:
+        expected = like.level_sets, like.level_ids[like.names.get_indexer(features)]
     seen, seen_ids = values_seen(parts)
     firsts, cells.ids = distinct(seen_ids, expected[1])
     mixed = np.zeros(len(firsts), bool)

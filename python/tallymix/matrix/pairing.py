@@ -1,0 +1,151 @@
+"""Says which source and which gene of a model each part of new data answers to."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tallymix.checks import Array, examples
+from tallymix.matrix.feature_matrix import FeatureMatrix
+from tallymix.matrix.prepare import steps_of
+from tallymix.matrix.schema import BINARY, Schema
+from tallymix.matrix.sources import own_names, renamed, sources_of
+
+#: The kinds of data whose features are genes, so that one name means two things.
+GENE_KINDS = ("mutations", "copy_number")
+
+
+def kind_of(schema: Schema, source: str) -> str:
+    """What a source holds, whatever a join has named it."""
+    recipe = schema.recipes.get(source, {})
+    return recipe.get("kind") or recipe.get("format", "")
+
+
+def paired(data: FeatureMatrix, model: Schema) -> FeatureMatrix:
+    """`data` with its sources and genes called what the model calls them."""
+    if not data.schema.recipes or not model.recipes:
+        return data
+    schema, notes = _with_model_sources(data.schema, model), data.notes
+    for source in schema.recipes.keys() & model.recipes.keys():
+        _check_read_alike(schema.recipes[source], model.recipes[source])
+    if (
+        schema.names is not None
+        and model.names is not None
+        and not schema.names.equals(model.names)
+    ):
+        for source in sources_of(schema):
+            if kind_of(schema, source) in GENE_KINDS and source in model.recipes:
+                schema, changes = _with_model_symbols(schema, model, source)
+                if changes:
+                    notes += (f"{len(changes):,} genes go by another symbol: {examples(changes)}.",)
+    return data.wrap(data.core, schema, data.sample_names, notes)
+
+
+def _with_model_sources(data: Schema, model: Schema) -> Schema:
+    """Sources that the two sides name differently pair up if each is alone of its kind."""
+    ours = {s: kind_of(data, s) for s in data.recipes if s not in model.recipes}
+    theirs = {s: kind_of(model, s) for s in model.recipes if s not in data.recipes}
+    names = {
+        own: other
+        for own, kind in ours.items()
+        for other in theirs
+        if kind and kind == theirs[other] and [*ours.values(), *theirs.values()].count(kind) == 2
+    }
+    if not names:
+        return data
+    sources = np.array([names.get(s, s) for s in sources_of(data)], dtype=object)[data.source_ids]
+    recipes = {names.get(source, source): recipe for source, recipe in data.recipes.items()}
+    return replace(data, annotations={**data.annotations, "source": sources}, recipes=recipes)
+
+
+def _check_read_alike(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    given, wanted = ours.get("options", {}), theirs.get("options", {})
+    for option, what in (("classes", "variant classes"), ("binarize", "thresholds")):
+        if option not in given or option not in wanted or given[option] == wanted[option]:
+            continue
+        # Data that is 0 or 1 already needs no threshold.
+        if option == "classes" or None not in (given[option], wanted[option]):
+            raise ValueError(
+                f"the data was read with {option}={given[option]!r}, but the model's with other "
+                f"{what}; read it again with {option}={wanted[option]!r}"
+            )
+
+
+def _with_model_symbols(data: Schema, model: Schema, source: str) -> tuple[Schema, list[str]]:
+    """An Entrez id outranks the symbol, and the symbol outranks an alias."""
+    here = np.flatnonzero(data.annotation("source") == source)
+    there = np.flatnonzero(model.annotation("source") == source)
+    ours, theirs = own_names(data)[here].tolist(), own_names(model)[there].tolist()
+    by_id = _unambiguous(model.annotation("entrez")[there], theirs)
+    found = {
+        gene: by_id[id_]
+        for id_, gene in _unambiguous(data.annotation("entrez")[here], ours).items()
+        if id_ in by_id
+    }
+    candidates = [(gene, gene) for gene in ours]
+    candidates += _former(data, here, ours)
+    candidates += [(old, gene) for gene, old in _former(model, there, theirs)]
+    free, present = set(theirs).difference(found.values()), set(ours)
+    for gene, other in candidates:
+        if gene in present and gene not in found and other in free:
+            found[gene] = other
+            free.remove(other)
+    changes = [f"{gene} is {other}" for gene, other in found.items() if gene != other]
+    if not changes:
+        return data, []
+    # A symbol that now stands for another gene must not keep that name.
+    claimed = set(found.values())
+    new = [found.get(gene, f"{gene} (another gene)" if gene in claimed else gene) for gene in ours]
+    names, own = (n.to_numpy(object, copy=True) for n in (data.features, own_names(data)))
+    names[here] = own[here] = new
+    schema = renamed(data, names, pd.Index(own))
+    return schema, changes
+
+
+def _unambiguous(ids: Array, genes: list[str]) -> dict[str, str]:
+    uses = Counter(ids)
+    return {id_: gene for id_, gene in zip(ids, genes, strict=True) if id_ and uses[id_] == 1}
+
+
+def _former(schema: Schema, features: Array, genes: list[str]) -> list[tuple[str, str]]:
+    texts = zip(genes, schema.annotation("aliases")[features], strict=True)
+    return [(gene, old) for gene, text in texts if text for old in text.split("|")]
+
+
+def former_symbols(schema: Schema) -> dict[str, str]:
+    """The aliases that a model's data was read with, as far as they concern its genes."""
+    pairs = _former(schema, np.arange(len(schema)), own_names(schema).tolist())
+    return {old: gene for gene, old in pairs}
+
+
+def kept_apart(data: Schema, model: Schema, origins: Array) -> Array:
+    """`origins`, less the pairs of a gene's mutation with its copy number."""
+
+    def kinds(schema: Schema) -> Array:
+        signs = dict(zip(GENE_KINDS, (1, -1), strict=True))
+        return np.array([signs.get(kind_of(schema, s), 0) for s in sources_of(schema)])[
+            schema.source_ids
+        ]
+
+    if not data.recipes or not model.recipes:
+        return origins
+    clash = (origins >= 0) & (kinds(data)[origins] * kinds(model) < 0)
+    if clash.any() and (clash == (origins >= 0)).all():
+        wanted = kind_of(model, model.annotation("source")[np.argmax(clash)]).replace("_", " ")
+        raise ValueError(
+            f"the model's genes stand for {wanted}, but the data's do not; pass {wanted} data"
+        )
+    return np.where(clash, -1, origins)
+
+
+def with_step_inputs(part: Schema, model: Schema) -> Schema:
+    """The columns to take from raw data: those of `part`, and any that `model`'s steps used up."""
+    inputs = [name for _, step in steps_of(model) for name in step["features"]]
+    if part.names is None or not inputs:
+        return part
+    extra = pd.Index(inputs).difference(part.names)
+    levels = [*map(part.levels, range(len(part))), *[BINARY] * len(extra)]
+    return Schema.of(levels, False, names=part.names.append(extra))
