@@ -78,9 +78,12 @@ def test_classes_status_and_filter(write):
     assert genes(tm.read(write(f"{HEADER} Mutation_Status FILTER / {rows}"))) == {"C": [0, 1]}
 
 
-def test_samples_without_calls(write, maf):
+def test_samples_without_calls(write, maf, tmp_path):
     assert list(tm.read(write("#sequenced_samples: d a b c\n" + MAF)).samples) == list("dabc")
     assert genes(tm.read(maf("A:a"), sequenced=write("z / a", "list.txt"))) == {"A": [0, 1]}
+    many = " ".join(f"sample{i}" for i in range(20_000))
+    (tmp_path / "many.maf").write_text(f"#sequenced_samples: a b c {many}\n{MAF}")
+    assert len(tm.read(tmp_path / "many.maf")) == 20_003
     patients = ["TCGA-AA-0001", "TCGA-AA-0002"]
     path = maf("A:TCGA-AA-0001-01A")
     assert genes(tm.read(path, sequenced=patients, barcode_length=12)) == {"A": [1, 0]}
@@ -97,6 +100,7 @@ def test_samples_without_calls(write, maf):
         (f"{HEADER} / A a ITD / A A ITD", "differ only in letter case"),
         (f"{HEADER} / A a Silent", "no call that counts"),
         ("Hugo_Symbol a b / A 0 0.31", "line 2: gene 'A' holds '0.31'.*thresholded"),
+        ("Hugo_Symbol a b / A 0 1 / Total 0 1", "looks like a total"),
         ("Hugo_Symbol a a / A 0 1", "duplicate sample names"),
         ("Hugo_Symbol a / A 0 / A 1", "conflict .'A'.*duplicates="),
         ("Hugo_Symbol Sample_Id Value / A a 0 / A a 1", "conflicting"),

@@ -95,6 +95,8 @@ BAD = {
     "holds '#DIV/0!'": CLEAN.replace(",2\n", ",#DIV/0!\n"),
     "looks like a total": CLEAN + "Total,2,,5\n",
     "quote is misplaced": CLEAN + 'd,1,"gain,2\n',
+    "header is repeated": CLEAN + CLEAN.splitlines()[0],
+    "line 2: this row has 1 field": "a,b\n1",
     "no rows": "a,b\n",
     "empty": "",
     "not text": bytes(range(256)) * 4,
@@ -105,6 +107,12 @@ BAD = {
 def test_a_bad_table_is_refused_with_the_cause(save, message, content):
     with pytest.raises(ValueError, match=message):
         tm.read(save(content))
+
+
+def test_typeset_numbers(save):
+    X = tm.read(save("id,a\nx,\N{MINUS SIGN}1\ny,\N{FULLWIDTH DIGIT ONE}\n"))
+    assert cells(X) == {"a": [-1, 1]}
+    assert cells(tm.read(save("id,a\nx,\N{MINUS SIGN}1\n"))) == {"a": [-1]}
 
 
 def test_letter_case_is_settled_by_an_option(save):
@@ -143,6 +151,7 @@ def test_choosing_columns(save):
         ("x,y\nA,C\nC,A\nG,A\n", False),
         ("x,y\n0,0\n1,1\n2,1\n", False),
         ("y,Sample ID\n0,1\n1,2\n", True),
+        ("PATIENT_ID,SAMPLE_ID,y\np,a,0\np,b,1\n", True),
         ("x,y\n" + "".join(f"{i},1\n" for i in range(40)), True),
     ],
 )

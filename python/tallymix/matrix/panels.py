@@ -95,8 +95,8 @@ def is_foreign(genes: pd.Index, known: int, model_genes: pd.Index, samples: int)
     if known or not len(model_genes):
         return by_chance > 10 * known
     ours, theirs = (names.astype(str).str.upper() for names in (genes, model_genes))
-    not_symbols = ours.str.fullmatch(r"(ENS[A-Z]+)?[\d.]+").all()
-    return by_chance >= 7 or samples >= 10 or not_symbols or ours.isin(theirs).any()
+    not_symbols = bool(ours.str.fullmatch(r"(ENS[A-Z]+)?[\d.]+").all())
+    return by_chance >= 7 or samples >= 10 or not_symbols or bool(ours.isin(theirs).any())
 
 
 def unknown_gene_notes(data: FeatureMatrix, ignored: Array) -> list[str]:

@@ -11,7 +11,7 @@ from tallymix.checks import Array, check_choice, examples
 from tallymix.matrix import FeatureMatrix, Schema
 from tallymix.readers.barcodes import shorten_barcodes
 from tallymix.readers.genes import AliasSource, entrez_id, is_gene, read_aliases
-from tallymix.readers.identifiers import checked_names
+from tallymix.readers.identifiers import checked_names, refuse_total
 from tallymix.readers.packing import Part, beside, pack_part, stacked
 from tallymix.readers.sheets import Sheet, open_sheet
 from tallymix.readers.text import PathLike
@@ -55,10 +55,15 @@ def read_cna(
     read = _read_long if is_long(table) else _read_wide
     parts, samples, symbols, ids = read(table, named, named if numbered is None else numbered)
     ids = [entrez_id(word) if numbered is not None else "" for word in ids]
+    refuse_total(table, symbols)
     known = read_aliases(aliases)
     symbols = [re.sub(r"\|chr\w+$", "", symbol) for symbol in symbols]
     notes = table.notes() + known.notes(symbols)
     genes = known.rename(s if is_gene(s) else id_ for s, id_ in zip(symbols, ids, strict=True))
+    if unnamed := [
+        id_ for s, id_ in zip(symbols, ids, strict=True) if id_ and (s == id_ or not is_gene(s))
+    ]:
+        notes.append(f"Named {counted(len(unnamed), 'gene')} by Entrez id, for lack of a symbol.")
     whole = beside(parts)
     schema = Schema((LEVELS,), np.zeros(len(genes), np.intp), np.zeros(len(genes), bool))
     X = FeatureMatrix.wrap(stacked([whole], schema), schema)
@@ -91,16 +96,17 @@ def _call(table: Sheet, word: str) -> int | None:
     return -2 if value == -1.5 else int(value) if value in LEVELS else _NOT_A_CALL
 
 
-def _not_a_call(table: Sheet, word: str, gene: str, line: int | None = None) -> ValueError:
+def _not_a_call(table: Sheet, word: Any, gene: Any, column: str, line: int = 0) -> ValueError:
     return table.error(
-        f"gene {gene!r} holds {word!r}, but calls are -2, -1, 0, 1, 2 or NA; correct it, or if "
-        "the values are continuous use GISTIC's all_thresholded.by_genes.txt",
+        f"gene {gene!r} holds {word!r} in column {column!r}, but calls are -2, -1, 0, 1, 2 or NA; "
+        "correct the cell, remove a column that is not a sample, or for continuous values use "
+        "GISTIC's all_thresholded.by_genes.txt",
         line,
     )
 
 
 def _read_wide(table: Sheet, named: int, numbered: int) -> tuple[list[Part], Any, Any, Any]:
-    places = [j for j, name in enumerate(table.header) if key_of(name) not in _NOT_SAMPLES]
+    places = [j for j, key in enumerate(table.keys) if key not in _NOT_SAMPLES]
     if not places:
         raise table.error("no column names a sample; check the separator (sep=)")
     samples = checked_names(table, [table.header[j] for j in places], "sample")
@@ -116,7 +122,8 @@ def _read_wide(table: Sheet, named: int, numbered: int) -> tuple[list[Part], Any
         parts.append(pack_part(codes.T, values, genes))
         if any(_NOT_A_CALL in seen for seen in parts[-1].seen):
             row, column = np.argwhere((np.array(values) == _NOT_A_CALL)[codes])[0]
-            raise _not_a_call(table, words[codes[row, column]], genes[row], block.lines[row])
+            word = words[codes[row, column]]
+            raise _not_a_call(table, word, genes[row], samples[column], block.lines[row])
         symbols += genes
         ids += table.words(block.column(numbered))
     if not parts:
@@ -132,7 +139,7 @@ def _read_long(table: Sheet, named: int, numbered: int) -> tuple[list[Part], Any
     values = [_call(table, word) for word in words.categories]
     if _NOT_A_CALL in values:
         row = np.argmax(words.codes == values.index(_NOT_A_CALL))
-        raise _not_a_call(table, words[row], symbols[row])
+        raise _not_a_call(table, words[row], symbols[row], "Value")
     calls = pd.DataFrame({"symbol": symbols.codes, "id": ids.codes, "sample": samples.codes})
     genes = calls.groupby(["symbol", "id"], sort=False).ngroup().to_numpy()
     firsts = np.unique(genes, return_index=True)[1]

@@ -23,7 +23,7 @@ def id_position(sheet: Sheet, block: Block, id_column: Any, features: Container[
         return None
     if id_column is not None:
         return sheet.require(id_column)
-    keys = [key_of(name) for name in sheet.header]
+    keys = sheet.keys
     free = [j for j, name in enumerate(sheet.header) if name not in features]
     for wanted in map(key_of, SAMPLE_COLUMNS):
         for column in free:
@@ -70,7 +70,11 @@ def checked_names(sheet: Sheet, names: Sequence[str], what: str) -> pd.Index:
         raise sheet.error(
             f"duplicate {what} names ({repeated}); rename or remove the duplicates, or {hint}"
         )
-    for name in index[-1:]:
-        if key_of(name) in ("total", "totals", "sum", "grandtotal") and what == "sample":
-            raise sheet.error(f"{name!r} looks like a total and not a sample; remove it")
+    if what == "sample":
+        refuse_total(sheet, names)
     return index
+
+
+def refuse_total(sheet: Sheet, names: Sequence[str]) -> None:
+    if len(names) and key_of(names[-1]) in ("total", "totals", "sum", "grandtotal"):
+        raise sheet.error(f"{names[-1]!r} looks like a total and not like data; remove it")

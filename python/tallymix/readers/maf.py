@@ -131,6 +131,7 @@ class Calls:
         if not samples or not (genes or panel):
             raise self.table.error(
                 "there is no call that counts; check classes=, or pass sequenced= and panel="
+                + "".join(f". {note[:-1]}" for note in self.notes if note.startswith("Left out"))
             )
         # A matrix needs a column, and every exome covers this gene.
         genes = genes or ["TP53"]

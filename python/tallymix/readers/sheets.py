@@ -2,7 +2,9 @@
 
 import csv
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_high
@@ -98,11 +100,21 @@ class Sheet:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The header without letter case, spaces and punctuation."""
+        return [key_of(name) for name in self.header]
+
     def blocks(self) -> Iterator[Block]:
         self.empty_rows = 0
-        for rows, lines in self._rows():
-            if len((block := self._checked(rows, lines)).lines):
-                yield block
+        pending = self._rows()
+        # zlib and Arrow release the GIL, so the next block is split while this one is packed.
+        with ThreadPoolExecutor(1) as worker:
+            ahead = worker.submit(next, pending, None)
+            while (split := ahead.result()) is not None:
+                ahead = worker.submit(next, pending, None)
+                if len((block := self._checked(*split)).lines):
+                    yield block
 
     def _rows(self) -> Iterator[tuple[pa.ListArray, Array]]:
         raise NotImplementedError
@@ -121,7 +133,7 @@ class Sheet:
         for name in map(str, names):
             found = [j for j, own in enumerate(self.header) if own == name]
             key = key_of(name)
-            found = found or [j for j, own in enumerate(self.header) if key and key_of(own) == key]
+            found = found or [j for j, own in enumerate(self.keys) if key and own == key]
             if len(found) > 1:
                 raise self.error(f"the column name {name!r} is a duplicate; rename or remove one")
             if found:
@@ -237,7 +249,7 @@ class TextSheet(Sheet):
         self.decimal_comma, self.comments = self.separator in ";\t", maf
         self.quoted = not maf or self.separator != "\t" or any(line[0] == '"' for line in lines)
         reader = csv.reader(
-            (line.replace('"', "") if line[0] == "#" else line for line in lines),
+            map(self._parsable, lines),
             delimiter=self.separator,
             skipinitialspace=True,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
@@ -246,7 +258,17 @@ class TextSheet(Sheet):
             numbered = [(row, reader.line_num) for row in reader]
         except csv.Error as error:
             raise self.error(f"{error}; check the quotes, or pass sep=", reader.line_num) from None
-        self.header_line = numbered[self._take_header([row for row, _ in numbered])][1]
+        position = self._take_header([row for row, _ in numbered])
+        self.header_line = numbered[position][1]
+        above = lines[: numbered[position - 1][1]] if position else []
+        self.preamble = [line.replace(self.separator, " ").strip(' "\n') for line in above]
+
+    def _parsable(self, line: str) -> str:
+        """A comment may hold stray quotes, or list more samples than `csv` allows in a cell."""
+        if not line.startswith("#"):
+            return line
+        cells = line.replace('"', "").split(self.separator)
+        return self.separator.join(cell[:1000] for cell in cells)
 
     def _rows(self) -> Iterator[tuple[pa.ListArray, Array]]:
         with open_text(self.path, self.encoding) as text:

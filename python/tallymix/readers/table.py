@@ -201,6 +201,9 @@ def _by_sample(
 ) -> tuple[list[Part], pd.Index | None, pd.Index]:
     header = table.header
     offered = [j for j in range(len(header)) if j != ids]
+    # These identify a sample's patient or family. In a small cohort they would pass as features.
+    others = {header[j] for j in offered if table.keys[j] in ("patientid", "fid")}
+    choice.exclude |= others.difference(choice.columns, choice.wanted) if ids is not None else set()
     unnamed = [j for j in offered if not header[j] and choice.keeps("")]
     places = [j for j in offered if header[j] and choice.keeps(header[j])]
     if choice.columns:
@@ -218,6 +221,8 @@ def _by_sample(
     if ids is None:
         choice.notes.append("No column names the samples, so they are numbered from 0.")
         return parts, None, features
+    if header[ids] and header[ids] in names:
+        raise table.error("the header is repeated among the rows; remove the repeat")
     choice.notes.append(f"Sample names come from column {header[ids] or 1!r}.")
     return parts, checked_names(table, names, "sample"), features
 

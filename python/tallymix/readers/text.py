@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import mode
+from statistics import multimode
 from typing import TextIO
 
 import charset_normalizer
@@ -21,6 +21,7 @@ from tallymix.checks import Array
 
 PathLike = str | os.PathLike[str]
 BLOCK_CHARACTERS = 1 << 21
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 #: In order of preference: a file with semicolons may well hold decimal commas.
 SEPARATORS = "\t;,|"
 
@@ -53,9 +54,11 @@ def open_text(path: PathLike, encoding: str | None = None) -> Iterator[TextIO]:
 def _encoding(start: bytes, path: PathLike) -> str:
     while len(start) > 60_000 and start[-1] > 127:
         start = start[:-2]  # The sample may end inside a character.
-    found = charset_normalizer.from_bytes(
-        start, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
+    # Cells are not prose, so how language-like they look must not outrank valid UTF-8.
+    matches = charset_normalizer.from_bytes(
+        start, threshold=100, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    )
+    found = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in str(found):
         raise ValueError(
             f"{path} is corrupt, or is not text in UTF-8, UTF-16 or Windows-1252; save it as "
@@ -67,10 +70,12 @@ def _encoding(start: bytes, path: PathLike) -> str:
 def first_lines(text: TextIO) -> list[str]:
     """The start of a file, far enough to hold its header and some rows."""
     lines: list[str] = []
-    rows = 0
-    while rows < 30 and (line := text.readline()):
+    sizes: list[int] = []
+    # Long lines are rows and not titles, so a few of them are enough.
+    while len(sizes) < 30 and sum(size > 2000 for size in sizes) < 4 and (line := text.readline()):
         lines.append(line)
-        rows += bool(line.strip(SEPARATORS + " \n")) and not line.startswith("#")
+        if (cells := line.strip(SEPARATORS + " \n")) and not line.startswith("#"):
+            sizes.append(len(cells))
     return lines
 
 
@@ -79,7 +84,7 @@ def separator_of(lines: list[str]) -> str:
     rows = [re.sub('"[^"]*"|[\'"\n]', "", line) for line in lines if line[0] != "#"]
     rows = [row for row in reversed(rows) if row.strip()] or [""]
     counts = [sum(map(row.count, SEPARATORS)) for row in rows]
-    usual = mode(counts)
+    usual = max(multimode(counts))
     typical = [row for row, count in zip(rows, counts, strict=True) if count == usual]
     sample = "\n".join(typical[:8]) if len(typical[0]) < 2000 else typical[0][:2000]
     sniffer = csv.Sniffer()

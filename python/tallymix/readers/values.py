@@ -1,6 +1,7 @@
 """What the text of a cell stands for."""
 
 import re
+import unicodedata
 from typing import Any
 
 from tallymix.matrix.cells import label
@@ -19,7 +20,7 @@ def is_missing(word: Any) -> bool:
 
 def value_of(word: str, decimal_comma: bool = False) -> Any:
     """A number or boolean where the text is one; otherwise the text."""
-    number = word.replace("\N{MINUS SIGN}", "-")
+    number = unicodedata.normalize("NFKC", word).replace("\N{MINUS SIGN}", "-")
     if decimal_comma and _DECIMAL_COMMA.fullmatch(number):
         number = number.replace(",", ".")
     if _NUMBER.fullmatch(number):
