@@ -1,0 +1,32 @@
+"""The `tallymix` command."""
+
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from tallymix.cli.commands import app
+from tallymix.cli.terminal import complain
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. A user's mistake is one line on stderr."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: complain("warning", str(message))  # type: ignore[assignment]
+            app(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        complain("error", f"{error} See --help.")
+        return 2
+    except BrokenPipeError:
+        return 141
+    except (ValueError, OSError, ImportError) as error:
+        complain("error", str(error))
+        return 1
+    except MemoryError:
+        complain("error", "out of memory; use fewer samples, features or clusters")
+        return 1
+    except KeyboardInterrupt:
+        complain("error", "interrupted")
+        return 130
+    return 0

@@ -1,0 +1,50 @@
+"""What `tallymix inspect` says of a matrix."""
+
+import numpy as np
+
+from tallymix.checks import Array, examples
+from tallymix.matrix import FeatureMatrix, Schema
+from tallymix.matrix.recode import pooled_counts
+from tallymix.matrix.sources import sources_of
+
+MOST_LEVEL_SETS = 8
+
+
+def shape_of(X: FeatureMatrix) -> str:
+    return f"{X.shape[0]:,} samples x {X.shape[1]:,} features"
+
+
+def describe(X: FeatureMatrix) -> str:
+    schema, counts = X.schema, pooled_counts(X.core)
+    lines = [f"{shape_of(X)}, {X.nbytes:,} bytes packed", f"samples: {examples(X.samples)}"]
+    for source in sources_of(schema):
+        ours = schema.annotation("source") == source
+        part = schema.take(np.flatnonzero(ours))
+        format = schema.recipes.get(source, {}).get("format")
+        lines.append(f"{source} (read as {format}): {len(part):,} features")
+        lines += [f"  {line}" for line in _source(part, counts[ours[schema.slot_features]], len(X))]
+    return "\n".join(lines)
+
+
+def _source(schema: Schema, counts: Array, samples: int) -> list[str]:
+    groups, sizes = np.unique(2 * schema.level_ids + schema.indicator, return_counts=True)
+    lines = []
+    for group in groups[np.argsort(-sizes, kind="stable")[:MOST_LEVEL_SETS]]:
+        names = schema.features[2 * schema.level_ids + schema.indicator == group]
+        levels = examples(schema.level_sets[group // 2], 12)
+        kind = "indicator" if group % 2 else "categorical"
+        lines.append(f"{len(names):,} {kind} with levels {levels}: {examples(names)}")
+    if len(groups) > MOST_LEVEL_SETS:
+        lines.append(f"and {len(groups) - MOST_LEVEL_SETS:,} more sets of levels")
+    observed = schema.by_feature(counts)
+    gaps = samples - observed
+    missing = f"missing: {gaps.sum():,.0f} cells ({gaps.mean() / max(samples, 1):.2%})"
+    worst = f", most in {schema.name(int(gaps.argmax()))!r} ({gaps.max():,.0f})"
+    lines.append(missing + worst * bool(gaps.any()))
+    indicators = np.flatnonzero(schema.indicator)
+    events = counts[schema.starts[indicators] + 1]
+    commonest = [
+        f"{schema.name(indicators[j])} in {events[j]:,.0f} of {observed[indicators[j]]:,.0f}"
+        for j in np.argsort(-events, kind="stable")[:5]
+    ]
+    return lines + [f"commonest: {', '.join(commonest)}"] * bool(commonest)

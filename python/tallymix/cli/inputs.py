@@ -1,0 +1,196 @@
+"""The files that a command names: its data, and the columns that describe the samples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from cyclopts import App
+
+from tallymix.checks import examples
+from tallymix.cli.options import Reading, items
+from tallymix.cli.terminal import stage
+from tallymix.matrix import FeatureMatrix, Schema
+from tallymix.matrix.join import join
+from tallymix.matrix.pairing import kind_of
+from tallymix.matrix.sources import part_of, sources_of
+from tallymix.readers import format_of, options_of, read, read_for, read_labels
+from tallymix.readers.formats import OPENING_OPTIONS
+from tallymix.readers.sheets import Sheet, open_sheet
+from tallymix.readers.values import value_of
+
+_attached = App(help_flags=(), version_flags=(), result_action="return_value")
+
+
+@_attached.default
+def _parse_attached(*, reading: Reading | None = None) -> Reading:
+    return reading or Reading()
+
+
+def _given(reading: Reading) -> dict[str, Any]:
+    """The options that were set, as the readers take them."""
+    options = {name: value for name, value in asdict(reading).items() if value is not None}
+    for name in options.keys() & {"levels", "missing"}:
+        options[name] = [value_of(word) for word in items(options[name])]
+    if options.get("classes", "all") != "all":
+        options["classes"] = items(options["classes"])
+    if options.get("sep") in (r"\t", "tab"):
+        options["sep"] = "\t"
+    return options
+
+
+@dataclass
+class DataFile:
+    path: Path
+    #: Options for this file alone, and those for every file whose reader has them.
+    own: dict[str, Any]
+    shared: dict[str, Any]
+
+    @cached_property
+    def format(self) -> str:
+        options = self.shared | self.own
+        return options.get("format") or format_of(self.path, **options)
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        accepted = [*options_of(self.format), "format", "source"]
+        return {name: value for name, value in self.shared.items() if name in accepted} | self.own
+
+    @cached_property
+    def sheet(self) -> Sheet | None:
+        """The table, if this is one with samples in rows."""
+        if self.format != "table" or self.options.get("transpose"):
+            return None
+        return open_sheet(self.path, **self.some_options(*OPENING_OPTIONS))
+
+    def some_options(self, *names: str) -> dict[str, Any]:
+        return {name: self.options[name] for name in names if name in self.options}
+
+    def reader_options(self, reserved: Iterable[str]) -> dict[str, Any]:
+        """The reader's arguments, which leave the `reserved` columns out of the features."""
+        options = {name: value for name, value in self.options.items() if name != "source"}
+        header = self.sheet.header if self.sheet else []
+        for name in options.keys() & {"columns", "exclude"}:
+            options[name] = [c for item in items(options[name]) for c in _span(item, header)]
+        places = [self.sheet.find(name) for name in reserved] if self.sheet else []
+        if taken := [header[place] for place in places if place is not None]:
+            options["exclude"] = [*options.get("exclude", []), *taken]
+        return options
+
+
+def _span(item: str, header: list[str]) -> list[str]:
+    """The columns that `FIRST..LAST` stands for. Anything else stands for itself."""
+    first, _, last = item.partition("..")
+    if item in header or first not in header or last not in header:
+        return [item]
+    start, stop = sorted((header.index(first), header.index(last)))
+    return header[start : stop + 1]
+
+
+def _data_file(argument: str, shared: dict[str, Any]) -> DataFile:
+    path, *settings = [argument] if Path(argument).exists() else argument.split("::")
+    if not (Path(path).exists() or Path(f"{path}.bed").exists()):
+        raise FileNotFoundError(f"{path} does not exist; check the path")
+    tokens = [f"--{setting}" for setting in settings]
+    own = _attached(tokens, print_error=False, exit_on_error=False)
+    return DataFile(Path(path), _given(own), shared)
+
+
+class Inputs:
+    """The data files, and a `table` of labels, weights or covariates."""
+
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        reading: Reading,
+        table: Path | None = None,
+        id_column: str | None = None,
+    ) -> None:
+        if not arguments:
+            raise ValueError("no data was given; name a file, such as cohort.maf")
+        self.shared, self.table, self.id_column = _given(reading), table, id_column
+        self.files = [_data_file(argument, self.shared) for argument in arguments]
+
+    def paths(self) -> list[Path]:
+        """Everything that is read, so that no output replaces it."""
+        paths = [self.table] if self.table else []
+        for file in self.files:
+            lists = file.some_options("panel", "sequenced", "aliases").values()
+            paths += [file.path, *map(Path, lists)]
+            if file.format == "plink":
+                from tallymix.readers.plink import fileset
+
+                paths += fileset(file.path)
+        return paths
+
+    def read(self, how: str, reserved: Iterable[str | None] = ()) -> FeatureMatrix:
+        """The joined data. The `reserved` columns are not features."""
+        for name in self.shared:
+            # Labels have spellings too.
+            used = name == "fold_case" or any(name in file.options for file in self.files)
+            if not used:
+                formats = examples(dict.fromkeys(file.format for file in self.files), 8)
+                raise ValueError(f"{name}= does not apply to data read as {formats}; leave it out")
+        names = [name for name in (*reserved, self.id_column) if name]
+        with stage("Reading"):
+            parts = [read(file.path, **file.reader_options(names)) for file in self.files]
+            return _joined(parts, [file.options.get("source") for file in self.files], how)
+
+    def read_for(self, model: Schema, how: str) -> FeatureMatrix:
+        """The joined data, read as the model's was."""
+        with stage("Reading"):
+            parts = [read_for(model, file.path, **file.reader_options(())) for file in self.files]
+            names = [file.options.get("source") for file in self.files]
+            for number, part in enumerate(parts if len(model.recipes) > 1 else []):
+                names[number] = names[number] or _model_source(part.schema, model, names)
+            return _joined(parts, names, how)
+
+    def column(self, name: str, X: FeatureMatrix) -> pd.Series:
+        """A value for each sample: from the table, or else from a data file that has the column."""
+        holders = [f.path for f in self.files if f.sheet and f.sheet.find(name) is not None]
+        holders += [file.path for file in self.files if file.format == "cbioportal"]
+        if self.table and not (holders and self._table_lacks(name)):
+            holders = [self.table]
+        if not holders:
+            raise ValueError(f"the data has no column {name!r}; name its file with --sample-table")
+        options = {"fold_case": self.shared.get("fold_case")}
+        for file in self.files:
+            if holders[0].exists() and file.path.exists() and file.path.samefile(holders[0]):
+                options |= file.some_options("id_column", "fold_case", *OPENING_OPTIONS)
+        if self.id_column and holders[0] == self.table:
+            options["id_column"] = self.id_column
+        lengths = [recipe.get("barcode_length") for recipe in X.schema.recipes.values()]
+        options["barcode_length"] = min(filter(None, lengths), default=None)
+        values = read_labels(holders[0], name, **options)
+        if isinstance(values.index, pd.RangeIndex) and X.sample_names is not None:
+            raise ValueError(
+                f"no column of {holders[0]} was found to name the samples; put their names "
+                "first, or name their column with --label-id-column"
+            )
+        return values
+
+    def _table_lacks(self, name: str) -> bool:
+        return self.table is None or (
+            self.table.is_file() and open_sheet(self.table).find(name) is None
+        )
+
+    def covariates(self, names: Sequence[str], X: FeatureMatrix) -> pd.DataFrame | None:
+        return pd.DataFrame({name: self.column(name, X) for name in names}) if names else None
+
+
+def _joined(parts: list[FeatureMatrix], names: list[str | None], how: str) -> FeatureMatrix:
+    named = [join({name: X}) if name else X for name, X in zip(names, parts, strict=True)]
+    for X, part in zip(named, parts, strict=True):
+        X.notes = part.notes  # The join of all parts puts the source in front of each note.
+    return join(named, how) if len(named) > 1 else named[0]
+
+
+def _model_source(data: Schema, model: Schema, taken: list[str | None]) -> str | None:
+    """The model's source that a file stands for: tables go by their columns, others by order."""
+    kind = kind_of(data, sources_of(data)[0])
+    free = [s for s in sources_of(model) if s not in taken and kind_of(model, s) == kind]
+    if kind == "table":
+        free.sort(key=lambda source: -part_of(model, source).features.isin(data.features).sum())
+    return free[0] if free else None

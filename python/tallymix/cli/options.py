@@ -1,0 +1,122 @@
+"""The groups of options that several commands share. `--help` needs this, so it stays light."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+Format = Literal["table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata", "10x"]
+Switch = Annotated[bool | None, Parameter(negative=())]
+
+
+@Parameter(name="*", group="Reading (for one file only: FILE::option=value)")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    format: Format | None = None
+    """By default, found from the suffix or the header."""
+    source: str | None = None
+    """What to call a file in a join."""
+    barcode_length: int | None = None
+    """Cut TCGA barcodes to this length; 12 is the patient."""
+    columns: str | None = None
+    """Table: the features, as A,B,C or FIRST..LAST."""
+    exclude: str | None = None
+    """Table: columns that are not features, written likewise."""
+    id_column: str | None = None
+    """Table: the column of sample names."""
+    transpose: Switch = None
+    """Table: features are in rows."""
+    fold_case: bool | None = None
+    """Merge levels that differ only in letter case, or keep them apart."""
+    levels: str | None = None
+    """The levels of all features, as 0,1,2."""
+    kinds: Literal["indicator", "categorical"] | None = None
+    """The kind of all features."""
+    missing: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """Further codes for a missing cell, as -9,unknown."""
+    binarize: float | None = None
+    """Read numbers above this as 1, and the rest as 0."""
+    sep: str | None = None
+    """The separator. By default it is found."""
+    encoding: str | None = None
+    """The text encoding. By default it is found."""
+    sheet: str | None = None
+    """Workbook: the sheet to read."""
+    panel: str | None = None
+    """MAF: what was assayed, as 'exome' or a file of genes."""
+    sequenced: Path | None = None
+    """MAF: a file of all sequenced samples, those without calls included."""
+    classes: str | None = None
+    """MAF: the variant classes that count, as A,B,C or 'all'."""
+    aliases: Path | None = None
+    """HGNC's table of gene symbols."""
+    profile: str | None = None
+    """Study folder: 'mutations' or 'cna'."""
+    duplicates: Literal["error", "first", "drop"] | None = None
+    """Copy number: what to do with a gene whose rows disagree."""
+    pass_only: Switch = None
+    """VCF: leave out records that failed a filter."""
+    layer: str | None = None
+    """AnnData: the layer to read in place of X."""
+    feature_type: str | None = None
+    """10x: the type of feature to keep."""
+
+
+@Parameter(name="*", group="Preparing (in this order)", negative=())
+@dataclass(frozen=True, kw_only=True)
+class Preparing:
+    how: Literal["outer", "inner", "left"] = "outer"
+    """Join on the samples of any file, of all files, or of the first."""
+    samples: Path | None = None
+    """A file of the samples to keep."""
+    features: Path | None = None
+    """A file of the features to keep."""
+    merge_levels: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+    """OLD=NEW,OLD=NEW in all categorical features, or FEATURE::OLD=NEW in one. Repeatable."""
+    combine: tuple[str, ...] = ()
+    """A,B: make two dependent features one. Repeatable."""
+    min_frequency: float = 0.0
+    """Keep features that occur in this share of the samples."""
+    min_count: int = 0
+    """Keep features that occur in this many samples."""
+    top_features: int | None = None
+    """Keep this many of the most frequent features."""
+    drop_constant: bool = False
+    """Drop features that are the same in all samples."""
+
+
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    alpha: str = "auto"
+    """A pseudo-count for each level, or 'auto' for empirical Bayes."""
+    burden: Literal["auto", "on", "off", "true", "false"] = "auto"
+    """Whether to allow for samples that have more events than others."""
+    weight_column: str | None = None
+    """A column of frequency weights."""
+    seed: int = 0
+    """One seed gives one result, whatever the number of threads."""
+    threads: int | None = None
+    """By default, one for each core."""
+
+    def settings(self) -> dict[str, Any]:
+        """The estimators' arguments."""
+        try:
+            alpha = self.alpha if self.alpha == "auto" else float(self.alpha)
+        except ValueError:
+            raise ValueError(f"--alpha takes a number or 'auto', not {self.alpha!r}") from None
+        if self.seed < 0:
+            raise ValueError(f"--seed takes a whole number from 0, not {self.seed}")
+        burden = self.burden if self.burden == "auto" else self.burden in ("on", "true")
+        return {
+            "alpha": alpha,
+            "burden": burden,
+            "random_state": self.seed,
+            "n_threads": self.threads,
+        }
+
+
+def items(text: str) -> list[str]:
+    """The parts of a comma-separated option."""
+    return [part.strip() for part in text.split(",")]

@@ -1,0 +1,105 @@
+"""AnnData objects and .h5ad files."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from tallymix.checks import examples
+from tallymix.matrix import FeatureMatrix
+from tallymix.matrix.cells import is_sparse, label
+from tallymix.matrix.feature_matrix import BLOCK_CELLS
+from tallymix.matrix.join import side_by_side
+from tallymix.readers.blocks import described, distinct_names
+from tallymix.readers.cell_counts import pack_counts, threshold_notes
+from tallymix.readers.extras import import_extra
+from tallymix.readers.text import existing_file
+from tallymix.readers.values import listed
+
+
+def read_anndata(
+    data: Any,
+    *,
+    layer: str | None = None,
+    binarize: float | None = None,
+    levels: Any = None,
+    missing: Any = None,
+) -> FeatureMatrix:
+    """Reads cells x features from an AnnData object, which may be backed, or an .h5ad file.
+
+    Parameters
+    ----------
+    layer
+        The layer to read in place of ``X``.
+    binarize
+        Read numbers above this as 1. Counts need ``binarize=0``.
+    levels
+        The levels of all features, for data such as genotypes.
+    missing
+        A further code for a missing cell.
+    """
+    if isinstance(levels, Mapping):
+        raise ValueError("levels= takes one sequence for all the features of AnnData")
+    options = {
+        "binarize": label(binarize),
+        "levels": None if levels is None else [*map(label, levels)],
+        "missing": [label(code) for code in listed(missing) if not pd.isna(code)],
+    }
+    if not isinstance(data, str | os.PathLike):
+        cells = _chosen(data.X if layer is None else None, data.layers, layer, "the AnnData")
+        return _packed(cells, data.obs_names, data.var_names, "the AnnData", layer, options)
+    io, h5py = import_extra("anndata.io", "anndata"), import_extra("h5py", "anndata")
+    path = existing_file(data)
+    try:
+        # Opening it as backed AnnData would still load every layer.
+        with h5py.File(path, "r") as file:
+            cells = _chosen(file.get("X"), file.get("layers", {}), layer, path)
+            if isinstance(cells, h5py.Group):
+                cells = io.sparse_dataset(cells)
+            samples, features = (io.read_elem(file[axis]).index for axis in ("obs", "var"))
+            return _packed(cells, samples, features, path, layer, options)
+    except (OSError, KeyError) as error:
+        raise ValueError(
+            f"{path} is truncated, corrupt or not an .h5ad file ({error}); write or copy it again"
+        ) from None
+
+
+def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any) -> Any:
+    cells = main if layer is None else layers.get(layer)
+    if cells is None:
+        lacking = "X" if layer is None else f"layer {layer!r}"
+        raise ValueError(
+            f"{place} has no {lacking}; layer= takes one of its layers: {examples(layers, 9) or '-'}"
+        )
+    return cells
+
+
+def _packed(
+    cells: Any, rows: pd.Index, columns: pd.Index, place: Any, layer: str | None, options: Any
+) -> FeatureMatrix:
+    samples, features = (
+        distinct_names(rows, "cell", place),
+        distinct_names(columns, "feature", place),
+    )
+    if cells.shape != (len(samples), len(features)) or 0 in cells.shape:
+        raise ValueError(
+            f"{place} has {len(samples):,} cells, {len(features):,} features and a matrix of shape "
+            f"{cells.shape}; pass data that is complete and not empty"
+        )
+    by_column = getattr(cells, "format", None) == "csc"
+    length, stored = cells.shape[by_column], len(samples) * len(features)
+    if is_sparse(cells) or hasattr(cells, "group"):
+        stored = cells.nnz if is_sparse(cells) else len(cells.group["data"])
+    # A stored value takes up to eight bytes.
+    step = max(1, length * (BLOCK_CELLS // 4) // max(stored, 1))
+    spans = [slice(start, min(start + step, length)) for start in range(0, length, step)]
+    if by_column:
+        X = side_by_side([pack_counts(cells[:, s], features[s], place, **options) for s in spans])
+    else:
+        blocks = [pack_counts(cells[span], features, place, **options) for span in spans]
+        X = FeatureMatrix.stack(blocks) if len(blocks) > 1 else blocks[0]
+    notes = [f"Read the layer {layer!r}."] * (layer is not None)
+    recipe = {"format": "anndata", "options": options | {"layer": layer}}
+    notes += threshold_notes(options["binarize"])
+    return described(X, samples, features, "cells", recipe, notes)

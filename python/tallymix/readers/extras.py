@@ -1,0 +1,14 @@
+"""The libraries that only some formats need."""
+
+from importlib import import_module
+from typing import Any
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"reading this format needs {module} ({error}); in a clone of tallymix, run: "
+            f'pip install ".[{extra}]"'
+        ) from None

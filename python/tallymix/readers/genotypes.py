@@ -1,0 +1,50 @@
+"""What PLINK and VCF files share: genotypes as counts of an allele, and the names of variants."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tallymix.checks import Array, examples
+from tallymix.matrix import FeatureMatrix
+from tallymix.matrix.alleles import COUNTED, LOCUS, OTHER, locus_names
+from tallymix.matrix.join import side_by_side
+from tallymix.readers.blocks import described
+from tallymix.readers.values import counted
+
+#: The code for a missing genotype, which is bed-reader's.
+NO_CALL = -127
+_PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "26": "MT", "M": "MT"}
+
+
+def pack_genotypes(counts: Array) -> FeatureMatrix:
+    return FeatureMatrix(counts, levels=(0, 1, 2), missing=NO_CALL)
+
+
+def genotype_matrix(
+    blocks: Sequence[FeatureMatrix],
+    samples: pd.Index,
+    variants: pd.DataFrame,
+    recipe: Mapping[str, Any],
+    notes: list[str],
+) -> FeatureMatrix:
+    """Joins runs of variants. `variants` has `chromosome, position, id` and the alleles as text."""
+    codes, chromosomes = pd.factorize(variants["chromosome"])
+    short = [name.removeprefix("chr") for name in chromosomes]
+    prefixes = np.array([f"{_PLINK_CHROMOSOMES.get(name, name)}:" for name in short], dtype=object)
+    annotations = {key: variants[key].to_numpy(object) for key in (COUNTED, OTHER)}
+    annotations[LOCUS] = prefixes[codes] + variants["position"].to_numpy(object)
+    names = variants["id"].to_numpy(object, copy=True)
+    unusable = variants["id"].duplicated(keep=False).to_numpy() | (names == ".")
+    if unusable.any():
+        places = locus_names(*(annotations[key][unusable] for key in (LOCUS, COUNTED, OTHER)))
+        repeats = pd.Series(places).groupby(places, sort=False).cumcount()
+        names[unusable] = [f"{p}#{n + 1}" if n else p for p, n in zip(places, repeats, strict=True)]
+        notes.append(
+            f"Named {counted(len(places), 'variant')} by place and alleles, for want of an id of "
+            f"their own: {examples(names[unusable])}."
+        )
+    recipe = {**recipe, "kind": "genotypes"}
+    X = side_by_side(blocks)
+    return described(X, samples, pd.Index(names), "genotypes", recipe, notes, annotations)
