@@ -4,7 +4,6 @@ import json
 
 import pandas as pd
 import pytest
-
 import tallymix as tm
 from tallymix.matrix.prepare import replay
 

@@ -192,5 +192,5 @@ def _model_source(data: Schema, model: Schema, taken: list[str | None]) -> str |
     kind = kind_of(data, sources_of(data)[0])
     free = [s for s in sources_of(model) if s not in taken and kind_of(model, s) == kind]
     if kind == "table":
-        free.sort(key=lambda source: -part_of(model, source).features.isin(data.features).sum())
+        free.sort(key=lambda source: -part_of(model, source).features.isin(data.features).mean())
     return free[0] if free else None

@@ -70,7 +70,7 @@ def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any)
     if cells is None:
         lacking = "X" if layer is None else f"layer {layer!r}"
         raise ValueError(
-            f"{place} has no {lacking}; layer= takes one of its layers: {examples(layers, 9) or '-'}"
+            f"{place} has no {lacking}; the layers for layer= are {examples(layers, 9) or '-'}"
         )
     return cells
 

@@ -44,7 +44,8 @@ def read_vcf(path: PathLike, *, pass_only: bool = False) -> FeatureMatrix:
     tally: Counter[str] = Counter()
     variants: list[tuple[str, ...]] = []
     blocks = []
-    with _open(existing_file(path)) as file:
+    doubts = _check_ending(existing_file(path))
+    with _open(Path(path)) as file:
         samples = distinct_names(file.samples, "sample", path)
         if samples.empty:
             raise ValueError(f"{path} holds no genotypes: it has no samples; pass a file that has")
@@ -61,18 +62,24 @@ def read_vcf(path: PathLike, *, pass_only: bool = False) -> FeatureMatrix:
     table = pd.DataFrame(variants, columns=["chromosome", "position", "id", COUNTED, OTHER])
     recipe = {"format": "vcf", "options": {"pass_only": bool(pass_only)}}
     notes.insert(0, "Each genotype is the count of the ALT allele.")
-    return genotype_matrix(blocks, samples, table, recipe, notes)
+    return genotype_matrix(blocks, samples, table, recipe, notes + doubts)
+
+
+def _check_ending(path: Path) -> list[str]:
+    """Refuses, or notes, the kinds of truncation that htslib lets pass."""
+    with path.open("rb") as raw:
+        start = raw.read(16)
+        raw.seek(max(0, path.stat().st_size - len(_BGZF_END)))
+        end = raw.read()
+    if start[:4] == _BGZF_END[:4] and start[12:14] == b"BC" and end != _BGZF_END:
+        raise ValueError(f"{path} is truncated: its end marker is missing; copy it again")
+    unfinished = start.startswith(b"##") and not end.endswith(b"\n")
+    return ["The last line has no line end; check that the file is not truncated."] * unfinished
 
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
     cyvcf2 = import_extra("cyvcf2.cyvcf2", "vcf")
-    # htslib only warns of a file that ends between two blocks.
-    with path.open("rb") as raw:
-        start = raw.read(16)
-        raw.seek(max(0, path.stat().st_size - len(_BGZF_END)))
-        if start[:4] == _BGZF_END[:4] and start[12:14] == b"BC" and raw.read() != _BGZF_END:
-            raise ValueError(f"{path} is truncated: its end marker is missing; copy it again")
     cyvcf2.set_htslib_log_level(_HTSLIB_SILENT)
     try:
         try:

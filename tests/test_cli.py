@@ -1,0 +1,196 @@
+"""The commands, run as a user runs them."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tallymix as tm
+from sklearn.metrics import adjusted_mutual_info_score
+from tallymix.cli import main
+
+ROOT = Path(__file__).parents[1]
+MAF, LABELS = "examples/simulated.maf", "examples/simulated_labels.tsv"
+TRAIN_TABLE = "train table.csv --labels table.csv --label-column type -o m"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """Each test runs in its own folder, with the examples and this as table.csv."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples", dirs_exist_ok=True)
+    random, kind = np.random.default_rng(0), np.arange(120) % 2
+    calls = (random.random((120, 6)) < 0.1 + 0.8 * kind[:, None]).astype(int)
+    frame = pd.DataFrame(calls, [f"s{i}" for i in range(120)], list("ABCDEF")).rename_axis("id")
+    frame = frame.assign(arm=random.integers(-2, 3, 120), type=np.array(["x", "y"])[kind])
+    frame.to_csv("table.csv")
+    return frame
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, fails=False):
+        status = main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert bool(status) == fails, err
+        return err.splitlines()[-1] if fails else out
+
+    return run
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from tallymix.cli import main; main(['--help']); main(['cluster', '--help']);"
+        "sys.exit(len({'numpy', 'pandas', 'sklearn', 'matplotlib'} & set(sys.modules)))"
+    )
+    assert "--barcode-length" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_the_shell_examples_of_the_docs_run(run):
+    text = "".join((ROOT / "docs" / name).read_text() for name in ("cli.md", "preparing.md"))
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", " ")
+    samples = pd.read_csv(LABELS, sep="\t")["Tumor_Sample_Barcode"]
+    calls = pd.read_csv(MAF, sep="\t", comment="#")
+    barcodes = {name: f"TCGA-AA-0{name[-3:]}" for name in samples}
+    calls.replace(barcodes).to_csv("mutations.maf.gz", sep="\t", index=False)
+    arms = pd.DataFrame(
+        np.random.default_rng(0).integers(-1, 2, (300, 3)), columns=["1p", "19q", "22q"]
+    )
+    arms.set_axis(samples.map(barcodes) + "-01").rename_axis("Sample").to_csv("arm_calls.csv.gz")
+    samples.map(barcodes)[:200].to_csv("gliomas.tsv", index=False)
+    assert len(blocks.splitlines()) >= 6
+    for command in blocks.splitlines():
+        assert run(command.removeprefix("tallymix "))
+
+
+def test_cluster_finds_the_subtypes_and_predict_repeats_it(run):
+    run(f"cluster {MAF} -k 2-4 -o out")
+    found, truth = pd.read_csv("out/assignments.csv"), pd.read_csv(LABELS, sep="\t", index_col=0)
+    assert list(found)[:6] == [
+        "sample",
+        "cluster",
+        "probability",
+        *(f"probability_{k}" for k in range(3)),
+    ]
+    assert adjusted_mutual_info_score(truth["subtype"][found["sample"]], found["cluster"]) > 0.7
+    assert pd.read_csv("out/selection.csv")["n_components"].tolist() == [2, 3, 4]
+    assert list(pd.read_csv("out/profiles.csv")) == ["cluster", "feature", "level", "probability"]
+    run(f"predict out/model.tallymix {MAF} -o again.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("again.parquet"), found, check_dtype=False)
+
+
+def test_one_seed_gives_one_result(run):
+    for threads in (1, 2):
+        run(f"cluster {MAF} -k 3 -o {threads} --threads {threads}")
+    assert Path("1/assignments.csv").read_text() == Path("2/assignments.csv").read_text()
+
+
+def test_label_weight_and_group_columns_are_not_features(run, table):
+    table.assign(w=2, family=np.arange(120) // 6).to_csv("table.csv")
+    assert "calibration error" in run(f"{TRAIN_TABLE} --weight-column w --group-column family")
+    assert tm.load("m").profiles_.features.tolist() == [*"ABCDEF", "arm"]
+
+
+def test_covariates_are_needed_again_to_predict(run, table):
+    table.assign(age=np.linspace(20, 80, 120)).to_csv("table.csv")
+    run("cluster table.csv --exclude type --covariates age -k 2 -o out")
+    run("predict out/model.tallymix table.csv -o p.csv")
+    assert Path("p.csv").read_text() == Path("out/assignments.csv").read_text()
+    table.to_csv("bare.csv")
+    assert "'age'" in run("predict out/model.tallymix bare.csv -o p.csv", fails=True)
+
+
+def test_joined_files_and_steps_are_replayed_in_any_order(run, table):
+    table[["arm", "A"]][10:].to_csv("arms.csv")
+    steps = "--merge-levels -2=-1,2=1 --combine B,arm"
+    run(f"cluster table.csv::columns=A..F arms.csv {steps} -k 2 -o out")
+    assert "-1" in tm.load("out/model.tallymix").profiles_.to_frame()["level"].iloc[-3]
+    run("predict out/model.tallymix arms.csv table.csv::exclude=arm -o p.csv")
+    first, second = (pd.read_csv(name, index_col=0) for name in ("out/assignments.csv", "p.csv"))
+    pd.testing.assert_frame_equal(second.loc[first.index], first)
+
+
+def test_one_patient_scores_the_same_alone(run):
+    run(f"train {MAF} --labels {LABELS} --label-column subtype -o m")
+    run(f"predict m {MAF} -o all.csv --explain")
+    calls = pd.read_csv(MAF, sep="\t", comment="#")
+    calls.query("Tumor_Sample_Barcode == 'SIM-001'").to_csv("one.maf", sep="\t", index=False)
+    assert "--panel" in run("predict m one.maf -o one.csv", fails=True)
+    assert "absent" in run("predict m one.maf -o one.csv --panel exome --explain")
+    pd.testing.assert_frame_equal(pd.read_csv("one.csv"), pd.read_csv("all.csv")[:1])
+    assert "KRAS=1" in pd.read_csv("one.csv")["top_features"][0]
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
+def test_flagged_rows_keep_their_place_across_batches(run, table, monkeypatch, name):
+    monkeypatch.setattr("tallymix.cli.score.BATCH_PROBABILITIES", 16 * 7)
+    run(TRAIN_TABLE)
+    run("predict m table.csv -o clean.csv")
+    odd = [*range(7), 50]
+    table.iloc[odd, 6] = 9
+    table.to_csv("odd.csv")
+    assert "--on-error flag" in run(f"predict m odd.csv -o {name}", fails=True)
+    assert not Path(name).exists()
+    run(f"predict m odd.csv -o {name} --on-error flag --explain")
+    found = (pd.read_csv if name == "p.csv" else pd.read_parquet)(name)
+    assert found["sample"].tolist() == table.index.tolist()
+    assert set(found["status"][odd]) == {"unknown level 9 of feature 'arm'"}
+    assert found["cluster"][odd].isna().all()
+    clean = pd.read_csv("clean.csv").drop(odd)
+    pd.testing.assert_frame_equal(found.drop(odd)[clean.columns], clean, check_dtype=False)
+
+
+def test_formulas_stay_text_and_negative_numbers_stay_numbers(run, table):
+    table.rename(index={"s0": "=1+1", "s1": 'a,"b"'}, columns={"A": "@A"}).to_csv("table.csv")
+    run("cluster table.csv -k 2 -o out")
+    assert pd.read_csv("out/assignments.csv")["sample"][:2].tolist() == ["'=1+1", 'a,"b"']
+    assert "0,'@A,1," in Path("out/profiles.csv").read_text()
+    assert "0,arm,-2," in Path("out/profiles.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("cluster table.csv -o out", "--clusters"),
+        ("cluster -k 2 -o out", "no data"),
+        ("cluster nope.csv -k 2 -o out", "nope.csv does not exist"),
+        ("cluster table.csv -k 4-2 -o out", "-k takes"),
+        ("cluster table.csv -k 2 -o table.csv", "not a folder"),
+        ("cluster table.csv -k 2 -o out --alpha much", "--alpha"),
+        ("cluster table.csv -k 2 -o out --threads 0", "--threads"),
+        ("cluster table.csv::colums=A -k 2 -o out", "colums"),
+        (f"cluster {MAF} --transpose --format maf -k 2 -o out", "--transpose does not apply"),
+        (f"cluster {MAF} table.csv -k 2 -o out", "--barcode-length 12"),
+        ("train table.csv --labels table.csv --label-column kind -o m", "'kind'"),
+        ("train table.csv --labels table.csv --label-column type -o ./table.csv", "inputs"),
+        ("predict table.csv table.csv -o p.csv", "model"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(run, command, message):
+    before = {path: path.is_file() and path.read_bytes() for path in Path().iterdir()}
+    line = run(command, fails=True)
+    assert line.startswith("error: ")
+    assert message in line
+    assert {path: path.is_file() and path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_inspect_counts_calls_among_the_assayed(run, data):
+    assert "TP53 in 141 of 240" in run(f"inspect {data}/cbioportal/nsclc_pd1_msk_2018")
+
+
+def test_gliomas_are_joined_and_clustered_with_one_command(run, data):
+    folder = data / "tcga_pancan"
+    run(
+        f"cluster {folder}/tcga_firehose_nonsilent.maf.gz "
+        f"{folder}/taylor2018_arm_calls.csv.gz::columns=1p..22q --barcode-length 12 "
+        f"--samples {folder}/glioma_subtypes.tsv --how inner --drop-constant -k 3 -o out"
+    )
+    truth = tm.read_labels(folder / "glioma_subtypes.tsv", "IDH_CODEL_SUBTYPE")
+    found = pd.read_csv("out/assignments.csv", index_col=0).join(truth).dropna()
+    assert len(found) > 700
+    assert adjusted_mutual_info_score(found[truth.name], found["cluster"]) > 0.7

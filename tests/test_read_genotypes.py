@@ -1,0 +1,192 @@
+"""PLINK, VCF and BCF files, and the matching of their alleles to a model's."""
+
+import sys
+
+import cyvcf2
+import numpy as np
+import pandas as pd
+import pytest
+import tallymix as tm
+from bed_reader import to_bed
+from tallymix.matrix import align
+
+
+def write_bed(path, counts, a1, a2, **properties):
+    counts = np.array(counts, float)
+    names = {"iid": [f"s{i}" for i in range(len(counts))], "allele_1": a1, "allele_2": a2}
+    to_bed(path, counts, names | {"sid": [f"rs{j}" for j in range(len(a1))]} | properties)
+    return path
+
+
+def write_vcf(path, *records, samples="a b c"):
+    """Each record is `POS ID REF ALT FILTER` and its calls."""
+    lines = [
+        "##fileformat=VCFv4.2",
+        "##contig=<ID=chr1>",
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(f"#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT {samples}".split()),
+    ]
+    for words in map(str.split, records):
+        lines.append("\t".join(["chr1", *words[:4], ".", words[4], ".", "GT", *words[5:]]))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def by_variant(X):
+    return X.to_frame().fillna(-1).to_numpy().T.tolist()
+
+
+def test_hapmap_counts_equal_plinks_own(data):
+    X = tm.read(data / "genotypes/hapmap3.bed")
+    theirs = pd.read_csv(data / "genotypes/hapmap3.frqx.gz", sep="\t")
+    ours = tm.count(X).to_frame()["count"].to_numpy().reshape(-1, 3)
+    autosomal = (theirs["CHR"] <= 22).to_numpy()
+    assert (X.shape, autosomal.sum()) == ((957, 14_389), 14_266)
+    assert X.features.tolist() == theirs["SNP"].tolist()
+    expected = theirs[["C(HOM A2)", "C(HET)", "C(HOM A1)"]].to_numpy()
+    np.testing.assert_array_equal(ours[autosomal], expected[autosomal])
+
+
+def test_vcf_and_bed_give_one_matrix_and_swapped_alleles_the_same_posteriors(data, tmp_path):
+    X = tm.read(data / "genotypes/kidd.aisnp.1kg.vcf.gz")
+    bed = tm.read(data / "genotypes/kidd.aisnp.1kg")
+    # PLINK sorted the variants by position, and the VCF has five out of order.
+    pd.testing.assert_frame_equal(X.to_frame(), bed.to_frame(), check_like=True)
+    panel = data / "genotypes/integrated_call_samples_v3.20130502.ALL.panel"
+    model = tm.ProfileClassifier().fit(X, tm.read_labels(panel, "super_pop"))
+    alt, ref = (X.schema.annotations[key] for key in ("counted_allele", "other_allele"))
+    path = write_bed(tmp_path / "swapped.bed", 2 - X.to_frame(), ref, alt, sid=X.features)
+    np.testing.assert_array_equal(model.predict_proba(tm.read(path)), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("simple", [[0, 1, 2], [0, 1, 0], [1, 1, 0], [1, 1, 2], [1, 0, 2], [0, 1, 0]]),
+        ("passed_ploidy_000", [[1, 1], [0, 1]]),
+        ("passed_ploidy_001", [[0, 2], [0, 1], [0, 1], [0, 2], [0, 2], [0, 0]]),
+    ],
+)
+def test_specification_examples(data, name, expected):
+    assert by_variant(tm.read(data / f"vcf_spec/{name}.vcf")) == expected
+
+
+def test_every_specification_file_equals_a_naive_reading(data):
+    def count(call, alt):
+        alleles = call.split(":")[0].replace("|", "/").split("/")
+        return -1 if "." in alleles else alleles.count(str(alt)) * (2 if len(alleles) == 1 else 1)
+
+    paths = list((data / "vcf_spec").glob("*.vcf"))
+    assert len(paths) == 13
+    for path in paths:
+        rows = [line.split("\t") for line in path.read_text().splitlines() if line[0] != "#"]
+        expected = [
+            [count(call, alt + 1) for call in row[9:]]
+            for row in rows
+            if row[8].startswith("GT") and row[4] != "."
+            for alt in range(row[4].count(",") + 1)
+        ]
+        if expected:
+            assert by_variant(tm.read(path)) == expected, path.name
+        else:
+            with pytest.raises(ValueError, match="holds no genotypes"):
+                tm.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".vcf", ".vcf.gz", ".bcf"])
+def test_calls_of_every_kind(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("tallymix.readers.vcf.BLOCK_CELLS", 48)
+    records = ["1 a A G . 0|1 1/0 1/1", "2 b A G . ./. ./1 0/.", "3 c A G,T . 1/2 2/2 0"]
+    path = write_vcf(tmp_path / "x.vcf", *records, "4 d A G . 1 1/1/1 0/0/1", "5 e A G . 1 . 0")
+    if suffix != ".vcf":
+        source, path = cyvcf2.VCF(path), tmp_path / f"y{suffix}"
+        writer = cyvcf2.Writer(path, source, "wb" if suffix == ".bcf" else "wz")
+        for record in source:
+            writer.write_record(record)
+        writer.close()
+    expected = [[1, 1, 2], [-1, -1, -1], [1, 0, 0], [1, 2, 0], [2, -1, 1], [2, -1, 0]]
+    assert by_variant(tm.read(path)) == expected
+    whole = path.read_bytes()
+    for cut in (3, 20) if suffix == ".vcf" else (3, 28, 40):
+        path.write_bytes(whole[:-cut])
+        with pytest.raises(ValueError, match="truncated"):
+            tm.read(path)
+
+
+def test_a_vcf_that_may_end_inside_a_call_says_so(tmp_path):
+    path = write_vcf(tmp_path / "x.vcf", "1 a A G . 0/1", samples="s")
+    path.write_bytes(path.read_bytes()[:-3])
+    assert "truncated" in tm.read(path).notes[-1]
+
+
+def test_failed_records_are_kept_unless_asked(tmp_path):
+    path = write_vcf(tmp_path / "x.vcf", "1 a A G PASS 0/1", "2 b A G q10 0/1", samples="s")
+    assert "failed a filter" in tm.read(path).notes[1]
+    assert tm.read(path, pass_only=True).features.tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("record", "samples", "message"),
+    [
+        ("1 a A G . 0/1 0/1", "s s", "duplicate sample names"),
+        ("1 a A G . 0/1", "s t", "record 1"),
+        ("1 a A G . 0/1 0/2", "s t", "allele"),
+    ],
+)
+def test_broken_vcfs_are_refused(tmp_path, record, samples, message):
+    with pytest.raises(ValueError, match=message):
+        tm.read(write_vcf(tmp_path / "x.vcf", record, samples=samples))
+
+
+def test_plink_in_blocks_with_repeated_ids(tmp_path, monkeypatch):
+    monkeypatch.setattr("tallymix.readers.plink.BLOCK_CELLS", 4)
+    names = {"iid": ["007"] * 2, "fid": ["f", "g"], "sid": ["rs1", "rs1", "."]}
+    places = {"chromosome": ["23"] * 3, "bp_position": [5, 6, 7]}
+    counts = [[0, 1, 2], [2, np.nan, 0]]
+    X = tm.read(write_bed(tmp_path / "x.bed", counts, [*"GGG"], [*"AAA"], **names, **places))
+    assert by_variant(X) == [[0, 2], [1, -1], [2, 0]]
+    assert X.samples.tolist() == ["f_007", "g_007"]
+    assert X.features.tolist() == ["X:5:A:G", "X:6:A:G", "X:7:A:G"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage", "message"),
+    [
+        (".bed", lambda whole: whole[:-1], "truncated"),
+        (".bed", lambda whole: b"xyz" + whole[3:], "corrupt"),
+        (".bim", lambda whole: whole[:-4], "line 2"),
+        (".fam", lambda whole: whole.replace(b"s1", b"s0"), "duplicate sample"),
+    ],
+)
+def test_broken_filesets_are_refused(tmp_path, suffix, damage, message):
+    path = write_bed(tmp_path / "x.bed", np.eye(2), [*"GG"], [*"AA"]).with_suffix(suffix)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        tm.read(path)
+
+
+def test_alleles_are_flipped_refused_or_named(tmp_path):
+    model = tm.read(write_bed(tmp_path / "m.bed", np.eye(4), [*"AAAC"], [*"GGTT"])).schema
+    # PLINK writes 0 for an allele that nobody in the file has.
+    new = tm.read(write_bed(tmp_path / "n.bed", [[0, 0, 2, 0]], [*"AGA0"], [*"GATC"]))
+    found = align(new, model)
+    assert by_variant(found) == [[0], [2], [2], [2]]
+    assert "2 variants were flipped" in " ".join(found.notes)
+    assert "A/T and C/G variants ('rs2')" in " ".join(found.notes)
+    other = tm.read(write_bed(tmp_path / "o.bed", np.eye(4), [*"ATAC"], [*"GCTT"]))
+    with pytest.raises(ValueError, match="'rs1' has the alleles T/C, but the model's are A/G"):
+        align(other, model)
+
+
+def test_a_variant_without_an_id_is_found_by_its_place(tmp_path):
+    model = tm.read(
+        write_vcf(tmp_path / "m.vcf", "1 rs1 A G . 0/0", "2 rs2 A G . 0/0", samples="s")
+    )
+    new = tm.read(write_vcf(tmp_path / "n.vcf", "1 . G A . 0/0", "2 rs2 A C,G . 1/2", samples="s"))
+    assert by_variant(align(new, model.schema)) == [[2], [1]]
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "bed_reader", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[plink\]"'):
+        tm.read_plink("x.bed")
