@@ -105,6 +105,16 @@ def test_covariates_are_needed_again_to_predict(run, table):
     assert "'age'" in run("predict out/model.tallymix bare.csv -o p.csv", fails=True)
 
 
+def test_unnamed_rows_that_lack_a_covariate_are_left_out(run, table):
+    table.assign(age=[None, None, *np.arange(118) % 40], w=2).to_csv("table.csv", index=False)
+    options = "--exclude type --covariates age --weight-column w"
+    assert "2 samples lack a covariate" in run(f"cluster table.csv {options} -k 2 -o out")
+    run("predict out/model.tallymix table.csv --on-error flag -o p.csv")
+    first, second = (pd.read_csv(name, index_col=0) for name in ("out/assignments.csv", "p.csv"))
+    assert second["status"][:3].tolist() == ["missing covariate"] * 2 + ["ok"]
+    pd.testing.assert_frame_equal(second[2:][first.columns], first, check_dtype=False)
+
+
 def test_joined_files_and_steps_are_replayed_in_any_order(run, table):
     table[["arm", "A"]][10:].to_csv("arms.csv")
     steps = "--merge-levels -2=-1,2=1 --combine B,arm"

@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on stderr."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: complain("warning", str(message))  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: complain("warning", str(message))
             app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         complain("error", f"{error} See --help.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from tallymix.checks import examples
 from tallymix.classifier import ProfileClassifier
 from tallymix.cli.describe import shape_of
 from tallymix.cli.inputs import Inputs
@@ -16,6 +17,7 @@ from tallymix.cli.score import predictions
 from tallymix.cli.steps import prepared
 from tallymix.cli.terminal import show_notes, stage
 from tallymix.files import whole_file
+from tallymix.labels import by_sample
 from tallymix.matrix import FeatureMatrix
 from tallymix.mixture import LatentClassModel, select
 
@@ -32,16 +34,16 @@ def run_cluster(
     folder: Path,
 ) -> None:
     sizes = _sizes(clusters)
-    settings = fitting.settings() | {name: n for name, n in limits.items() if n is not None}
+    settings = fitting.settings()
+    settings.update((name, limit) for name, limit in limits.items() if limit is not None)
     outputs = [folder / name for name in ("assignments.csv", "profiles.csv", MODEL, SELECTION)]
     check_outputs(outputs, [*inputs.paths(), preparing.samples, preparing.features], True)
     names = items(covariate_columns) if covariate_columns else []
     X = prepared(inputs.read(preparing.how, [fitting.weight_column, *names]), preparing)
-    covariates = inputs.covariates(names, X)
-    data: dict[str, Any] = {
-        "sample_weight": _column(inputs, fitting.weight_column, X),
-        "covariates": covariates,
-    }
+    covariates, weights = inputs.covariates(names, X), _column(inputs, fitting.weight_column, X)
+    if covariates is not None:
+        X, covariates, weights = _with_covariates(X, covariates, weights)
+    data: dict[str, Any] = {"sample_weight": weights, "covariates": covariates}
     with stage("Clustering", "passes") as progress:
         if len(sizes) > 1:
             selection = select(X, sizes, progress=progress, **data, **settings)
@@ -71,6 +73,23 @@ def run_cluster(
     print("Cluster shares:", ", ".join(f"{name}: {share:.1%}" for name, share in shares))
     print(f"Log-likelihood: {model.log_likelihood_:,.3f}")
     print(f"Wrote {', '.join(p.name for p in outputs[: 3 + (selection is not None)])} to {folder}")
+
+
+def _with_covariates(
+    X: FeatureMatrix, covariates: pd.DataFrame, weights: pd.Series | None
+) -> tuple[FeatureMatrix, pd.DataFrame, pd.Series | None]:
+    """The samples that have every covariate. Unnamed ones keep their row numbers."""
+    covariates = by_sample(covariates, X, "covariates").set_axis(X.samples)
+    keep = covariates.notna().all(axis=1).to_numpy()
+    if keep.all():
+        return X, covariates, weights
+    if not keep.any():
+        raise ValueError("no sample has all of the covariates; fill them in, or use fewer")
+    if weights is not None:
+        weights = by_sample(weights, X, "sample_weight").set_axis(X.samples)[keep]
+    note = f"{(~keep).sum():,} samples lack a covariate and were left out: "
+    notes = (*X.notes, f"{note}{examples(X.samples[~keep])}.")
+    return X.wrap(X[keep].core, X.schema, X.samples[keep], notes), covariates[keep], weights
 
 
 def _sizes(text: str) -> range:

@@ -39,7 +39,8 @@ def run_predict(
     schema = model.profiles_.schema
     data = inputs.read_for(schema, how)
     covariates = inputs.covariates(getattr(model, "covariates_", None) or [], data)
-    X = align(data, schema, **handling | ({"handle_unknown": "missing"} if flag else {}))
+    unknown = "missing" if flag else handling["handle_unknown"]
+    X = align(data, schema, handle_unknown=unknown, handle_absent=handling["handle_absent"])
     status = None
     if flag:
         status = np.full(len(X), OK, dtype=object)
@@ -104,9 +105,10 @@ def _scored(
 ) -> pd.DataFrame:
     """`X` has no sample names, so that `explain` numbers its rows."""
     clusters = model.classes_
+    names: Any = pd.array(clusters)  # Nullable, so that whole numbers survive a flagged row.
     probabilities = model.predict_proba(X, covariates) if len(X) else np.zeros((0, len(clusters)))
     frame = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in clusters])
-    frame.insert(0, "cluster", pd.array(clusters).take(probabilities.argmax(axis=1)))
+    frame.insert(0, "cluster", names.take(probabilities.argmax(axis=1)))
     frame.insert(1, "probability", probabilities.max(axis=1))
     frame["typicality"] = model.typicality(X, covariates) if len(X) else np.nan
     if explain:

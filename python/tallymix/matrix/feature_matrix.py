@@ -181,16 +181,17 @@ class FeatureMatrix:
                 whole = chosen == slice(None)
                 return self[rows[0]] if whole else self[rows[0]].select(self.features[chosen])
             return self[rows[0]].select(np.atleast_1d(chosen))
-        positions = self._positions(rows)
+        positions = self.positions(rows)
         names = None if self.sample_names is None else self.sample_names[positions]
         return self.wrap(self.core.take(positions.astype(np.uintp)), self.schema, names, self.notes)
 
-    def _positions(self, rows: Any) -> Array:
+    def positions(self, rows: Any) -> Array:
+        """Where some rows are, from their positions, a slice, a mask or their names."""
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         wanted = np.atleast_1d(np.asarray(rows))
         if wanted.dtype.kind in "OUT":
-            found = self.samples.get_indexer_for(wanted)
+            found = self.samples.get_indexer_for(pd.Index(wanted))
             if (found < 0).any():
                 raise KeyError(
                     f"there is no sample {examples(pd.Index(wanted).difference(self.samples))}"

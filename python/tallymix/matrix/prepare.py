@@ -161,7 +161,7 @@ def _combine(X: FeatureMatrix, pair: Array, name: Any) -> FeatureMatrix:
         )
     a, b = both.core.codes().T[np.argsort(pair)]
     codes = np.where((a == MISSING) | (b == MISSING), -1, a.astype(np.intp) * len(second) + b)
-    column = FeatureMatrix(pd.DataFrame({name: pd.Categorical.from_codes(codes, levels)}))
+    column = FeatureMatrix(pd.DataFrame({name: pd.Categorical.from_codes(codes, pd.Index(levels))}))
     sources = old.annotation("source")[pair]
     if "source" in old.annotations:
         column.schema = replace(column.schema, annotations={"source": sources[:1]})

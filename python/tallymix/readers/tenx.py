@@ -1,6 +1,7 @@
 """10x folders: a Matrix Market file of features x cells, and a list of names for each axis."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def read_10x(
         matrix.parent, prefix, "features.tsv", "peaks.bed", "genes.tsv", "peaks.txt"
     )
     try:
-        counts = scipy.io.mmread(matrix)
+        counts: Any = scipy.io.mmread(matrix)
     except (ValueError, OSError, EOFError, RuntimeError, OverflowError) as error:
         raise ValueError(f"{matrix} is truncated or corrupt ({error}); copy it again") from None
     cells, rows = _lines(cell_file), _lines(feature_file)
