@@ -3,6 +3,7 @@
 pub mod count;
 pub mod count_hard;
 pub mod normalise;
+pub mod pairs;
 pub mod score;
 mod tables;
 #[cfg(test)]

@@ -1,0 +1,93 @@
+"""Levels that suggest that a feature was coded wrongly."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tallymix.checks import Array
+from tallymix.diagnostics.findings import Finding, counted, first_few
+from tallymix.diagnostics.frequencies import Frequencies
+from tallymix.matrix.schema import Levels
+
+_MISSING_WORDS = re.compile(
+    r"\[?(unknown|unk|missing|n/?a|n\.a\.|nan|null|nd|no ?call|indeterminate"
+    r"|not[ _](available|reported|evaluated|tested|done|assessed)|[?.]|--|\./\.|-9+|)\]?",
+    re.IGNORECASE,
+)
+_MISSING_NUMBERS = (-9, -99, -999, 9, 99, 999)
+#: Whole numbers with at least this many levels, which thin out upwards, look like counts.
+LEAST_COUNT_LEVELS = 6
+
+
+def _missing_codes(levels: Levels) -> list[Any]:
+    numbers = [level for level in levels if isinstance(level, int)]
+    words = [v for v in levels if isinstance(v, str) and _MISSING_WORDS.fullmatch(v.strip())]
+    return words + [
+        code
+        for code in numbers
+        if code in _MISSING_NUMBERS and all(abs(code - n) > 3 for n in numbers if n != code)
+    ]
+
+
+def _combinations(levels: Levels) -> list[str]:
+    """Levels that list several things, one of which is a level itself."""
+    words = [level for level in levels if isinstance(level, str)]
+    parts = ({part.strip() for part in re.split(r"[;,|+&]", word)} - {""} for word in words)
+    return [
+        word
+        for word, part in zip(words, parts, strict=True)
+        if len(part) > 1 and part.intersection(words)
+    ]
+
+
+def _like_counts(levels: Levels, counts: Array) -> Array:
+    """For each row of the (features, levels) `counts`."""
+    if len(levels) < LEAST_COUNT_LEVELS or not all(isinstance(v, int) and v >= 0 for v in levels):
+        return np.zeros(len(counts), bool)
+    counts = counts[:, np.argsort(levels)]
+    many = (counts > 0).sum(axis=1) >= LEAST_COUNT_LEVELS
+    return many & (counts[:, -2:].max(axis=1) < counts.max(axis=1) / 5)
+
+
+def coding_findings(pooled: Frequencies) -> Iterator[Finding]:
+    schema, counts = pooled.schema, []
+    missing: list[str] = []
+    combined: list[str] = []
+    for number, levels in enumerate(schema.level_sets):
+        features = np.flatnonzero(schema.level_ids == number)
+        table = pooled.counts[schema.starts[features, None] + np.arange(len(levels))]
+        for found, suspects in (
+            (missing, _missing_codes(levels)),
+            (combined, _combinations(levels)),
+        ):
+            cells = table[:, [levels.index(level) for level in suspects]]
+            for row in np.flatnonzero(cells.any(axis=1)):
+                level, name = suspects[cells[row].argmax()], schema.name(features[row])
+                found.append(f"{level!r} in {name!r}, {counted(cells[row].max(), 'sample')}")
+        counts += [repr(schema.name(feature)) for feature in features[_like_counts(levels, table)]]
+    if missing:
+        yield Finding(
+            "warning",
+            "missing codes",
+            f"A level looks like a code for a missing value in {counted(len(missing), 'feature')} "
+            f"({first_few(missing)}).",
+            "As a level it counts as a biological state; declare it with missing=.",
+        )
+    if combined:
+        yield Finding(
+            "warning",
+            "combinations",
+            f"A level looks like a combination of others in {counted(len(combined), 'feature')} "
+            f"({first_few(combined)}).",
+            "Events that can occur together should each have their own 0/1 column.",
+        )
+    if counts:
+        yield Finding(
+            "warning",
+            "counts",
+            f"Values look like counts in {counted(len(counts), 'feature')} ({first_few(counts)}).",
+            "Levels have no order, so 5 is no nearer to 6 than to 0. Threshold them with "
+            "binarize=, or use a model for counts.",
+        )

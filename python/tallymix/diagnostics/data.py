@@ -1,0 +1,89 @@
+"""The checks that need no model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from tallymix.checks import Array, examples
+from tallymix.diagnostics.coding import coding_findings
+from tallymix.diagnostics.duplicates import duplicate_features, duplicate_samples
+from tallymix.diagnostics.findings import Finding, Findings, counted, first_few
+from tallymix.diagnostics.frequencies import Frequencies
+from tallymix.diagnostics.one_hot import one_hot_groups, pooled_pairs
+from tallymix.labels import by_sample, encode
+from tallymix.matrix import FeatureMatrix, as_matrix
+
+#: Missingness is reported where the clusters explain at least this share of its variance.
+LEAST_EXPLAINED = 0.1
+
+
+def check_data(X: Any, labels: Any = None, *, n_threads: int | None = None) -> Findings:
+    """Looks for one-hot columns, duplicates, disguised missing values, combinations and counts.
+
+    With `labels`, it also looks for missingness that differs between them.
+
+    >>> check_data([["gain"], ["loss"], ["unknown"]]).kinds
+    ['missing codes']
+    """
+    X = as_matrix(X)
+    if len(X) == 0:
+        raise ValueError("there are no samples to check; pass at least one")
+    pooled = Frequencies.of(X)
+    found = [*_repeats(X, pooled, n_threads), *coding_findings(pooled)]
+    if labels is not None:
+        found[:0] = _missingness(X, encode(by_sample(labels, X, "labels"))[0], n_threads)
+    return Findings(found)
+
+
+def _repeats(X: FeatureMatrix, pooled: Frequencies, threads: int | None) -> Iterator[Finding]:
+    pairs = pooled_pairs(X, threads)
+    if groups := one_hot_groups(pairs):
+        yield Finding(
+            "warning",
+            "one-hot",
+            f"The columns of {counted(len(groups), 'group')} never occur together, like the "
+            "one-hot pieces of a categorical feature "
+            f"({first_few([examples(g, 4) for g in groups])}).",
+            "As separate features they count one measurement several times. If that is what they "
+            "are, fold them back with tallymix.fold_one_hot(X).",
+        )
+    features = [pair for pair in duplicate_features(pairs) if list(pair) not in groups]
+    for noun, copies, advice in (
+        ("feature", features, "Their evidence counts twice; keep one of each pair."),
+        ("sample", duplicate_samples(X, pooled, threads), "If they are one specimen, keep one."),
+    ):
+        if copies:
+            yield Finding(
+                "warning",
+                f"duplicate {noun}s",
+                f"Found {counted(len(copies), 'pair')} of duplicate or near-duplicate {noun}s "
+                f"({first_few([f'{a!r} and {b!r}' for a, b in copies])}).",
+                advice,
+            )
+
+
+def _missingness(X: FeatureMatrix, clusters: Array, threads: int | None) -> Iterator[Finding]:
+    sizes = np.bincount(clusters[clusters >= 0])
+    if not X.core.gaps.any() or np.count_nonzero(sizes) < 2:
+        return
+    counts = X.core.count_labelled(clusters, len(sizes), None, threads)[sizes > 0]
+    sizes = sizes[sizes > 0]
+    rates = 1 - X.schema.by_feature(counts) / sizes[:, None]
+    overall = np.average(rates, axis=0, weights=sizes)
+    between = np.average((rates - overall) ** 2, axis=0, weights=sizes)
+    explained = between / np.maximum(overall * (1 - overall), 1e-12)
+    clear = chdtrc(len(sizes) - 1, sizes.sum() * explained) < 0.001 / X.shape[1]
+    uneven = clear & (explained >= LEAST_EXPLAINED) & (overall * sizes.sum() >= 5)
+    if uneven.any():
+        worst = int(np.argmax(explained * uneven))
+        yield Finding(
+            "warning",
+            "missingness",
+            f"Missing values differ by cluster in {counted(uneven.sum(), 'feature')}: "
+            f"{X.schema.name(worst)!r} is missing from {rates[:, worst].max():.0%} of one cluster "
+            f"and {rates[:, worst].min():.0%} of another.",
+            "The clusters may follow the gene panel or the batch. Refit on the features that all "
+            "samples have, and see whether they hold.",
+        )

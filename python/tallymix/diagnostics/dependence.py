@@ -1,0 +1,130 @@
+"""Which pairs of features go together more, or less, than independence within strata allows.
+
+Given each stratum's margins, the number of samples that have both of two levels is a sum of
+hypergeometric counts, which is distributed as a sum of independent Bernoulli trials. Its tails
+are judged by a Poisson variable of the same variance, whose moment generating function bounds
+that of any such sum. Unlike the normal curve, that holds when both events are rare.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammainc, gammaln, ndtri_exp
+
+from tallymix import _core
+from tallymix.checks import Array
+from tallymix.diagnostics.frequencies import Frequencies, columns
+from tallymix.matrix import FeatureMatrix
+
+#: Of a categorical feature, this many of the commonest levels are tested.
+MOST_LEVELS = 8
+#: The pairs of levels that are examined at a time.
+BLOCK_PAIRS = 1 << 20
+PAIR = np.dtype(
+    [("a", np.intp), ("b", np.intp)]
+    + [(name, float) for name in ("observed", "expected", "variance", "log_p", "statistic")]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    #: The features that were compared.
+    X: FeatureMatrix
+    #: The strongest pairs of features, each by its strongest pair of slots `a` and `b`.
+    strongest: Array
+    tested: int
+    #: A log p-value below this is significant after Bonferroni's correction.
+    log_limit: float
+    #: All the significant pairs, kept or not.
+    n_flagged: int
+
+    @property
+    def flagged(self) -> Array:
+        return self.strongest[self.strongest["log_p"] < self.log_limit]
+
+    def features(self, pairs: Array) -> Array:
+        """(pairs, 2) positions in `X`."""
+        return self.X.schema.slot_features[np.column_stack([pairs["a"], pairs["b"]])]
+
+    def to_frame(self) -> pd.DataFrame:
+        pairs, schema = self.strongest, self.X.schema
+        a, b = self.features(pairs).T
+        return pd.DataFrame(
+            {
+                "feature_a": schema.features[a],
+                "feature_b": schema.features[b],
+                "statistic": pairs["statistic"],
+                "p_value": np.exp(pairs["log_p"]),
+                "flagged": pairs["log_p"] < self.log_limit,
+                "level_a": schema.slot_levels[pairs["a"]],
+                "level_b": schema.slot_levels[pairs["b"]],
+                "observed": pairs["observed"].astype(int),
+                "expected": pairs["expected"],
+            }
+        ).infer_objects()
+
+
+def tested_slots(frequencies: Frequencies) -> Array:
+    """Each level against the rest. Of two levels, one says it all."""
+    schema, seen = frequencies.schema, frequencies.counts > 0
+    several = schema.totals(seen.astype(np.intp)) > 2
+    return np.flatnonzero(
+        seen & np.where(several, frequencies.ranks < MOST_LEVELS, frequencies.positive)
+    )
+
+
+def planes(X: FeatureMatrix, slots: Array, strata: Array, threads: int | None) -> _core.Planes:
+    owners = X.schema.slot_features[slots]
+    codes = (slots - X.schema.starts[owners]).astype(np.uint8)
+    return _core.Planes(X.core, owners.astype(np.uintp), codes, strata.astype(np.uint32), threads)
+
+
+def log_tail(excess: Array, variance: Array) -> Array:
+    """The log of the two-sided p-value of a count that is `excess` from its mean."""
+    reach = variance + np.abs(excess)
+    tail = gammainc(reach, variance)
+    # Where that underflows, the terms of the tail fall as a geometric series does.
+    far = (
+        reach * np.log(variance) - variance - gammaln(reach + 1) - np.log1p(-variance / (reach + 1))
+    )
+    return np.minimum(np.log(2) + np.where(tail > 1e-290, np.log(np.maximum(tail, 1e-290)), far), 0)
+
+
+def chi_square(log_p: Array) -> Array:
+    """The value of a chi-square with one degree of freedom that has this p-value."""
+    return ndtri_exp(log_p - np.log(2)) ** 2
+
+
+def scan(
+    X: FeatureMatrix, strata: Array, most: int, keep: int, level: float, threads: int | None
+) -> Pairs:
+    """Tests all pairs of the `most` most variable features, and keeps the `keep` strongest."""
+    chosen, kept = Frequencies.of(X).most_variable(most), np.zeros(0, PAIR)
+    if len(chosen) < 2:
+        return Pairs(X, kept, 0, -np.inf, 0)
+    X, tested = columns(X, chosen), len(chosen) * (len(chosen) - 1) // 2
+    slots, log_limit = tested_slots(Frequencies.of(X)), np.log(level / tested)
+    owners, bits = X.schema.slot_features[slots], planes(X, slots, strata, threads)
+    tries, n_flagged, least = np.bincount(owners), 0, 0.0
+    # Blocks hold whole features. The first is small, since it has no floor to filter by.
+    step = max(BLOCK_PAIRS // len(slots), 1)
+    firsts = owners[np.r_[0, min(16, len(slots) - 1) : len(slots) : step]]
+    edges = [*np.unique(np.searchsorted(owners, firsts)).tolist(), len(slots)]
+    for start, stop in pairwise(edges):
+        a, b, observed, expected, variance = bits.pairs(start, stop, least, threads).T
+        a, b = a.astype(np.intp), b.astype(np.intp)
+        log_p = log_tail(observed - expected, variance)
+        order = np.argsort(log_p, kind="stable")
+        best = order[~pd.Index((owners[a] * len(chosen) + owners[b])[order]).duplicated()]
+        log_p = np.minimum(log_p + np.log(tries[owners[a]] * tries[owners[b]]), 0)
+        n_flagged += int((log_p[best] < log_limit).sum())
+        best = best[np.argsort(log_p[best], kind="stable")[:keep]]
+        fields = [part[best] for part in (slots[a], slots[b], observed, expected, variance, log_p)]
+        kept = np.append(kept, np.rec.fromarrays([*fields, chi_square(log_p[best])], dtype=PAIR))
+        kept = kept[np.argsort(kept["log_p"], kind="stable")[:keep]]
+        if len(kept) == keep:
+            # A pair's statistic never exceeds its squared z-score, so this floor loses none.
+            least = float(chi_square(np.maximum(kept["log_p"][-1], log_limit)))
+    return Pairs(X, kept, tested, log_limit, n_flagged)

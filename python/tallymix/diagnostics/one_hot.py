@@ -1,0 +1,115 @@
+"""Finds indicators that are the pieces of one categorical feature, and folds them back."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tallymix.checks import MAX_LEVELS, Array, examples, plain
+from tallymix.diagnostics.dependence import Pairs, scan
+from tallymix.diagnostics.frequencies import at_most, columns
+from tallymix.matrix import FeatureMatrix, as_matrix
+from tallymix.matrix.coding import MISSING
+from tallymix.matrix.join import side_by_side
+
+
+def pooled_pairs(X: FeatureMatrix, threads: int | None) -> Pairs:
+    """The strongest associations over all samples, which the checks on the data start from."""
+    X = X[at_most(20_000, len(X), np.random.default_rng(0))]
+    return scan(X, np.zeros(len(X)), most=2000, keep=10_000, level=0.01, threads=threads)
+
+
+def _stem(names: Iterable[Any]) -> str:
+    """What names such as `grade_1` and `grade_2` share."""
+    stems = {re.sub(r"[_=.]?[^_=.]*$", "", str(name), count=1) for name in names}
+    return stems.pop() if len(stems) == 1 else ""
+
+
+def one_hot_groups(pairs: Pairs) -> list[list[Any]]:
+    """Sets of indicators that never occur together, where chance cannot explain it.
+
+    Exclusive drivers do that too, so a set must also cover every sample, lie side by side or share
+    the start of its names.
+    """
+    schema, flagged = pairs.X.schema, pairs.flagged
+    seeds = pairs.features(flagged[flagged["observed"] == 0])
+    seeds = seeds[schema.indicator[seeds].all(axis=1)]
+    if not len(seeds):
+        return []
+    codes = np.ascontiguousarray(pairs.X.core.codes().T)
+    group_of: dict[int, tuple[int, ...]] = {}
+
+    def exclusive(group: Sequence[int]) -> bool:
+        return (codes[list(group)] == 1).sum(axis=0).max() <= 1
+
+    def covers(group: Sequence[int]) -> bool:
+        return bool(codes[list(group)].any(axis=0).all())
+
+    def completed(group: tuple[int, ...]) -> tuple[int, ...]:
+        """A rare level is exclusive with too little evidence, but it fills the group's gaps."""
+        grown = list(group)
+        for others in (range(group[0], len(schema)), range(group[0], -1, -1)):
+            for other in (other for other in others if other not in group):
+                if other in group_of or not (
+                    schema.indicator[other] and exclusive([*grown, other])
+                ):
+                    break
+                grown.append(other)
+        return tuple(sorted(grown)) if covers(grown) else group
+
+    for a, b in seeds.tolist():
+        merged = tuple(sorted({*group_of.get(a, [a]), *group_of.get(b, [b])}))
+        if merged != group_of.get(a) and len(merged) < MAX_LEVELS and exclusive(merged):
+            group_of.update(dict.fromkeys(merged, merged))
+    found = []
+    for group in map(completed, sorted(set(group_of.values()))):
+        names = [schema.name(feature) for feature in group]
+        if covers(group) or group[-1] - group[0] < len(group) or _stem(names):
+            found.append(names)
+    return found
+
+
+def fold_one_hot(X: Any, groups: Iterable[Sequence[Any]] | None = None) -> FeatureMatrix:
+    """Replaces each group of exclusive indicators with one categorical feature, placed last.
+
+    Its levels are the indicators' names, and "none". `groups` defaults to those that `check_data`
+    finds; give the same groups for the data to train on and the data to predict.
+
+    >>> frame = pd.DataFrame({"grade_1": [1, 0, 0], "grade_2": [0, 1, 0]})
+    >>> fold_one_hot(frame, [["grade_1", "grade_2"]]).levels
+    {'grade': ('grade_1', 'grade_2', 'none')}
+    """
+    X, folded = as_matrix(X), {}
+    rest = np.ones(X.shape[1], bool)
+    for group in one_hot_groups(pooled_pairs(X, None)) if groups is None else groups:
+        positions = np.unique(X.schema.positions(list(group)))
+        if len(positions) < 2 or not (X.schema.indicator & rest)[positions].all():
+            raise ValueError(
+                f"cannot fold {examples(group)}: a group is two or more presence indicators, and "
+                "each belongs to one group"
+            )
+        rest[positions] = False
+        names = [str(name) for name in X.features[positions]]
+        name = _stem(names)
+        name = "|".join(names) if not name or name in folded or name in X.features else name
+        levels = pd.Index([*names, "none of them" if "none" in names else "none"])
+        folded[name] = pd.Categorical.from_codes(_which(columns(X, positions)), levels)
+    if not folded:
+        return X
+    new = FeatureMatrix(pd.DataFrame(folded), samples=X.sample_names)
+    return side_by_side([X.select(rest), new] if rest.any() else [new])
+
+
+def _which(X: FeatureMatrix) -> Array:
+    """The indicator that each sample has; one past the last for none, and -1 where unknown."""
+    codes = X.core.codes()
+    events = (codes == 1).sum(axis=1)
+    for row in np.flatnonzero(events > 1)[:1]:
+        raise ValueError(
+            f"sample {plain(X.samples[row])!r} has {examples(X.features[codes[row] == 1])} at "
+            "once, so they are not one-hot; pass groups= without them"
+        )
+    none = np.where((codes == MISSING).any(axis=1), -1, X.shape[1])
+    return np.where(events == 1, (codes == 1).argmax(axis=1), none)

@@ -1,0 +1,159 @@
+"""Posterior predictive checks: statistics of the data against those of data drawn from the model.
+
+A replicate has the clusters and the missing cells of the real samples. Its profiles are drawn
+around the fitted ones, so that data which the model has not seen is judged fairly too.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from tallymix import _core
+from tallymix.checks import Array, next_seed
+from tallymix.diagnostics.dependence import planes, tested_slots
+from tallymix.diagnostics.frequencies import Frequencies, at_most, columns
+from tallymix.matrix import FeatureMatrix
+from tallymix.model import Model
+from tallymix.scoring import Burden
+
+Statistic = Callable[[FeatureMatrix], Any]
+
+FREQUENCIES, SPREAD, ASSOCIATION = (
+    "level frequencies",
+    "spread of positives",
+    "pairwise association",
+)
+#: The built-in checks use a random part of the data with at most this many cells and features.
+MOST_CELLS, MOST_FEATURES = 1_500_000, 500
+#: The most variable features, which are always in that part, give the pairwise association.
+PAIRED_FEATURES = 40
+#: To be flagged, a statistic must lie beyond every replicate and this many of their deviations out.
+LEAST_DEVIATIONS = 3.5
+COLUMNS = ["check", "observed", "expected", "low", "high", "p_value", "flagged"]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Real samples, and the part of a model that draws others like them."""
+
+    X: FeatureMatrix
+    clusters: Array
+    probabilities: Array
+    #: By cluster and slot, how many observations the probability rests on.
+    support: Array
+    burdens: tuple[Burden, ...]
+
+    @classmethod
+    def of(cls, model: Model, X: FeatureMatrix, clusters: Array, features: Array) -> "Source":
+        slots, burdens = np.isin(model.schema.slot_features, features), []
+        for whole in model.burdens:
+            if (kept := np.isin(whole.features, features)).any():
+                places = np.searchsorted(features, whole.features[kept]).astype(np.uint32)
+                burdens.append(Burden(places, whole.log_odds[:, kept], whole.weights))
+        probabilities = model.scorer.probabilities[:, slots]
+        support = model.schema.totals(model.counts.values)[:, slots]
+        return cls(columns(X, features), clusters, probabilities, support, tuple(burdens))
+
+    def replicates(self, number: int, random: np.random.Generator) -> Iterator[FeatureMatrix]:
+        schema, labels = self.X.schema, self.clusters.astype(np.uint32)
+        for _ in range(number):
+            drawn = random.gamma(self.probabilities * (self.support + 1)) + 1e-300
+            drawn /= schema.totals(drawn)
+            burdens = []
+            for burden in self.burdens:
+                events = schema.starts[burden.features] + 1
+                new, old = (
+                    logit(np.clip(p[:, events], 1e-12, 1 - 1e-12))
+                    for p in (drawn, self.probabilities)
+                )
+                burdens.append(
+                    burden._replace(log_odds=np.clip(burden.log_odds + new - old, -30, 30))
+                )
+            core = _core.sample(
+                schema.n_levels, drawn, burdens, labels, self.X.core, next_seed(random)
+            )
+            yield self.X.wrap(core, schema, self.X.sample_names)
+
+
+def _built_in(source: Source, threads: int | None) -> dict[str, Statistic]:
+    schema, clusters, probabilities = source.X.schema, source.clusters, source.probabilities
+    pooled, sizes = Frequencies.of(source.X), np.bincount(clusters)
+
+    def count(X: FeatureMatrix) -> Array:
+        return X.core.count_labelled(clusters, len(probabilities), None, threads)
+
+    expected = schema.totals(count(source.X)) * probabilities
+    rates = schema.totals(probabilities * pooled.positive)
+    means = source.X.core.product(rates, threads)[np.arange(len(clusters)), clusters]
+    slots = tested_slots(pooled)
+    slots = slots[np.isin(schema.slot_features[slots], pooled.most_variable(PAIRED_FEATURES))]
+
+    def frequencies(X: FeatureMatrix) -> float:
+        return float(np.mean((count(X) - expected) ** 2 / (expected + 1)))
+
+    def spread(X: FeatureMatrix) -> float:
+        excess = X.core.product(pooled.positive[None].astype(float), threads)[:, 0] - means
+        centres = np.bincount(clusters, excess) / np.maximum(sizes, 1)
+        return float(np.std(excess - centres[clusters]))
+
+    def association(X: FeatureMatrix) -> float:
+        pairs = planes(X, slots, clusters, threads).pairs(0, len(slots), 0.0, threads)
+        both, mean, variance = pairs[:, 2:].T
+        return float(np.sum((both - mean) ** 2 / (variance + 1)) / max(len(pairs), 1))
+
+    return {FREQUENCIES: frequencies, SPREAD: spread, ASSOCIATION: association}
+
+
+def _measure(name: str, statistic: Statistic, X: FeatureMatrix) -> float:
+    value = np.asarray(statistic(X))
+    if value.ndim or value.dtype.kind not in "biuf" or not np.isfinite(value):
+        raise ValueError(f"statistic {name!r} gave {value!r}; make it return one finite number")
+    return float(value)
+
+
+def _compare(name: str, observed: float, values: Array) -> tuple:
+    # A fit matches its own training data better than chance, so there only an excess is evidence.
+    one_sided = name in (FREQUENCIES, ASSOCIATION)
+    above, below = (values >= observed).sum(), (values <= observed).sum()
+    beyond = above if one_sided else min(above, below)
+    p_value = min((beyond + 1) / (len(values) + 1) * (1 if one_sided else 2), 1.0)
+    far = abs(observed - values.mean()) > LEAST_DEVIATIONS * values.std() + 1e-9 * abs(observed)
+    low, high = np.quantile(values, [0.025, 0.975])
+    return name, observed, values.mean(), low, high, p_value, bool(beyond == 0 and far)
+
+
+def predictive_checks(
+    model: Model,
+    X: FeatureMatrix,
+    clusters: Array,
+    own: Mapping[str, Statistic],
+    number: int,
+    random: np.random.Generator,
+    threads: int | None,
+) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
+    """The checks, their values in each replicate, and the shape that the built-in ones used."""
+    features = np.union1d(
+        Frequencies.of(X).most_variable(PAIRED_FEATURES), at_most(MOST_FEATURES, X.shape[1], random)
+    )
+    rows = at_most(min(MOST_CELLS // len(features), 20_000), len(X), random)
+    part = Source.of(model, X[rows], clusters[rows], features)
+    rounds: list[tuple[Source, Mapping[str, Statistic]]] = [(part, _built_in(part, threads))]
+    if own:
+        rounds.append((Source.of(model, X, clusters, np.arange(X.shape[1])), own))
+    checks, values = [], {}
+    for source, statistics in rounds:
+        table = np.array(
+            [
+                [_measure(name, statistic, data) for name, statistic in statistics.items()]
+                for batch in ([source.X], source.replicates(number, random))
+                for data in batch
+            ]
+        )
+        for name, column in zip(statistics, table.T, strict=True):
+            values[name] = column[1:]
+            checks.append(_compare(name, column[0], column[1:]))
+    return pd.DataFrame(checks, columns=COLUMNS), pd.DataFrame(values), part.X.shape

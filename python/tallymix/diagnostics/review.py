@@ -1,0 +1,120 @@
+"""Turns the results of the checks on a model into findings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from tallymix.checks import examples, plain
+from tallymix.diagnostics.dependence import Pairs
+from tallymix.diagnostics.findings import Finding, counted, first_few
+from tallymix.diagnostics.predictive import ASSOCIATION, FREQUENCIES, SPREAD
+from tallymix.model import Model
+
+#: A sample is an outlier below this typicality, and ambiguous below this probability.
+OUTLIER_BELOW, AMBIGUOUS_BELOW = 0.001, 0.8
+TINY_CLUSTER = 10
+BOUNDARY = 1e-8
+
+
+def dependence_findings(pairs: Pairs) -> Iterator[Finding]:
+    if not pairs.n_flagged:
+        return
+    rows: Any = pairs.to_frame().head(min(pairs.n_flagged, 4)).itertuples()
+    shown = [
+        f"{plain(row.feature_a)!r} = {row.level_a} with {plain(row.feature_b)!r} = {row.level_b} "
+        f"in {counted(row.observed, 'sample')}, against {row.expected:,.1f} expected"
+        for row in rows
+    ]
+    yield Finding(
+        "misfit",
+        "dependence",
+        f"Features are dependent within clusters in {pairs.n_flagged:,} of "
+        f"{counted(pairs.tested, 'pair')} ({first_few(shown)}).",
+        "Their evidence is counted more than once, which makes probabilities too sure and can "
+        "split a cluster. Combine such a pair with X.combine(a, b), drop one of the two, or try "
+        "more clusters.",
+    )
+
+
+def predictive_findings(checks: pd.DataFrame, model: Model) -> Iterator[Finding]:
+    too_spread = (checks.observed > checks.high)[checks.check == SPREAD].any()
+    could_have_burden = too_spread and model.schema.indicator.any() and not model.burdens
+    wording = {
+        FREQUENCIES: (
+            "The clusters' level frequencies are off: their mean squared residual",
+            "Use alpha='auto' if the smoothing is too strong; if this is new data, it differs "
+            "from the training data.",
+        ),
+        SPREAD: (
+            "The model misses the spread of positives per sample: their standard deviation "
+            "within clusters",
+            "Refit with burden=True, so that clusters need not stand for high and low totals."
+            if could_have_burden
+            else "Look for extreme totals, and for features that are linked or exclusive.",
+        ),
+        ASSOCIATION: (
+            "The most variable features are associated within clusters: their mean squared "
+            "residual",
+            "See the table of dependence for the pairs, and try more clusters.",
+        ),
+    }
+    flagged: Any = checks[checks.flagged].itertuples()
+    for row in flagged:
+        own = f"The statistic {row.check!r}", "The model does not reproduce this side of the data."
+        subject, advice = wording.get(row.check, own)
+        evidence = (
+            f"{subject} is {row.observed:.3g}, against {row.low:.3g} to {row.high:.3g} in data "
+            "simulated from the model."
+        )
+        yield Finding("misfit", row.check, evidence, advice)
+
+
+def sample_findings(samples: pd.DataFrame) -> Iterator[Finding]:
+    size, outliers = len(samples), samples[samples.outlier].sort_values("typicality")
+    if len(outliers):
+        # The far tail of typicality is approximate, so a misfit takes ten times the nominal rate.
+        many = bdtrc(len(outliers) - 1, size, 10 * OUTLIER_BELOW) < 0.001
+        yield Finding(
+            "misfit" if many else "note",
+            "outliers",
+            f"No cluster fits {len(outliers):,} of {counted(size, 'sample')} "
+            f"({examples(outliers['sample'])}); chance would give {size * OUTLIER_BELOW:.1f}.",
+            "Check their quality, and whether they are of a kind that the model lacks.",
+        )
+    if ambiguous := int(samples.ambiguous.sum()):
+        yield Finding(
+            "note",
+            "ambiguous",
+            f"For {ambiguous:,} of {counted(size, 'sample')}, the best cluster has a probability "
+            f"below {AMBIGUOUS_BELOW}.",
+            "They sit between clusters; carry their probabilities forward, not their labels.",
+        )
+
+
+def estimate_findings(model: Model) -> Iterator[Finding]:
+    schema, clusters, sizes = model.schema, model.profiles.clusters, model.counts.sizes
+    if (tiny := sizes < TINY_CLUSTER).any():
+        shown = [
+            f"{plain(name)!r} has {counted(size, 'sample')}"
+            for name, size in zip(clusters[tiny], sizes[tiny], strict=True)
+        ]
+        yield Finding(
+            "warning",
+            "tiny clusters",
+            f"Found {counted(tiny.sum(), 'tiny or empty cluster')} ({first_few(shown)}).",
+            "So few samples give no reliable profile; use fewer clusters, or merge rare classes.",
+        )
+    zeros = np.argwhere((model.profiles.probabilities < BOUNDARY) & model.counts.values.any(axis=0))
+    if len(zeros):
+        cluster, slot = zeros[0]
+        yield Finding(
+            "note",
+            "boundary",
+            f"The fit has {counted(len(zeros), 'estimate')} on the boundary: for one, "
+            f"{schema.name(schema.slot_features[slot])!r} = {schema.slot_levels[slot]} has "
+            f"probability 0 in cluster {plain(clusters[cluster])!r}.",
+            "One such value rules a new sample out of that cluster; alpha='auto' avoids it.",
+        )

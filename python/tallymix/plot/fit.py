@@ -1,0 +1,80 @@
+"""Plots of how well a model fits."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from tallymix.checks import check_choice, check_count
+from tallymix.diagnostics import Diagnosis
+from tallymix.diagnostics.predictive import SPREAD
+from tallymix.plot.labels import height_for, name_rows, text
+from tallymix.plot.style import BLACK, BLUE, GREY, ORANGE, SKY, VERMILION, given_or_new_axis
+
+if TYPE_CHECKING:
+    from tallymix.mixture.selection import Selection
+
+
+def selection(result: "Selection", ax: Axes | None = None) -> Axes:
+    """Draw the criterion that `select` went by against the number of clusters."""
+    table, best, ax = result.table, result.best.n_components, given_or_new_axis(ax, (5.6, 3.2))
+    held_out = result.criterion == "held_out"
+    errors = 2 * table.held_out_se if held_out else None
+    ax.errorbar(table.n_components, table[result.criterion], errors, marker="o", color=BLUE)
+    ax.axvline(best, color=GREY, linestyle=":", label=f"Chosen: {best}")
+    name = "Held-out log-likelihood" if held_out else result.criterion.upper()
+    ax.set(
+        xlabel="Number of clusters",
+        ylabel=f"{name}\n({'higher' if held_out else 'lower'} is better)",
+    )
+    ax.locator_params(axis="x", integer=True)
+    ax.yaxis.set_major_formatter("{x:,.10g}")
+    ax.legend(frameon=False)
+    return ax
+
+
+def dependence(diagnosis: Diagnosis, ax: Axes | None = None, *, top: int = 15) -> Axes:
+    """Draw the `top` most dependent pairs of features."""
+    pairs = diagnosis.dependence.head(check_count("top", top))
+    ax = given_or_new_axis(ax, (7.0, height_for(len(pairs))))
+    if pairs.empty:
+        ax.text(0.5, 0.5, "No pair of features varies within a cluster", ha="center")
+        ax.set_axis_off()
+        return ax
+    key = {"Too often together": BLUE, "Too seldom together": ORANGE, "Within chance": "#BBBBBB"}
+    kinds = np.where(pairs.flagged, pairs.observed < pairs.expected, 2)
+    ax.barh(range(len(pairs)), pairs.statistic, color=np.array(list(key.values()))[kinds])
+    names = (
+        f"{a} & {b}" if level_a == level_b == 1 else f"{a} = {level_a} & {b} = {level_b}"
+        for a, b, level_a, level_b in pairs[["feature_a", "feature_b", "level_a", "level_b"]].values
+    )
+    name_rows(ax, names, 44)
+    ax.set(xlabel="Dependence within clusters (chi-square scale)", ylim=(len(pairs) - 0.5, -0.5))
+    ax.set_xlim(left=0)
+    ax.legend(
+        handles=[Patch(color=colour, label=label) for label, colour in key.items()],
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        frameon=False,
+        fontsize=8,
+    )
+    return ax
+
+
+def predictive(diagnosis: Diagnosis, check: str = SPREAD, ax: Axes | None = None) -> Axes:
+    """Draw one predictive check: its value in the simulated data sets, and in the real one."""
+    check_choice("check", check, list(diagnosis.replicates))
+    row = diagnosis.checks[diagnosis.checks.check == check].iloc[0]
+    ax = given_or_new_axis(ax, (3.4, 2.8))
+    values = diagnosis.replicates[check]
+    # The outline keeps the histogram visible when the observed value is far away.
+    ax.hist(values, bins=15, color=SKY, edgecolor=SKY, histtype="stepfilled", label="Simulated")
+    label = "Observed: a misfit" if row.flagged else "Observed"
+    ax.axvline(row.observed, color=VERMILION if row.flagged else BLACK, ymax=0.75, label=label)
+    ax.set(xlabel=text(check[:1].upper() + check[1:], 40), ylabel="Data sets")
+    ax.margins(x=0.1, y=0.4)
+    ax.locator_params(axis="x", nbins=5)
+    ax.legend(frameon=False, loc="upper right", fontsize=8)
+    return ax

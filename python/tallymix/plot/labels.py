@@ -1,0 +1,61 @@
+"""Names as text on a plot."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tallymix.matrix import Schema
+
+#: Beyond this many names along one side, only some are shown.
+MOST_TICKS = 45
+
+
+def text(name: Any, longest: int = 30) -> str:
+    """`name` on one short line, with dollar signs that start no formula.
+
+    >>> text("a name that goes on and on", 11)
+    'a nam…nd on'
+    """
+    line = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(line) > longest:
+        line = f"{line[: longest // 2]}…{line[-(longest // 2) :]}"
+    return line.replace("$", r"\$")
+
+
+def slot_name(schema: Schema, slot: int) -> str:
+    """An indicator's event goes by the feature's name, and any other level by both."""
+    feature = schema.slot_features[slot]
+    event = schema.indicator[feature] and slot > schema.starts[feature]
+    return f"{schema.name(feature)}" + ("" if event else f" = {schema.slot_levels[slot]}")
+
+
+def name_rows(ax: Axes, names: Iterable[Any], longest: int = 30) -> None:
+    shown = [text(name, longest) for name in names]
+    step = -(-len(shown) // MOST_TICKS)
+    ax.set_yticks(range(0, len(shown), step), shown[::step], fontsize=8 if len(shown) > 20 else 9)
+    ax.tick_params(axis="y", length=0)
+
+
+def name_columns(ax: Axes, names: Iterable[Any], places: Any = None) -> None:
+    shown = [text(name, 20) for name in names]
+    places = np.arange(len(shown)) if places is None else np.asarray(places)
+    # Names that would run into their neighbours are left out.
+    kept = np.unique(np.ceil((places - places[0]) / (np.ptp(places) or 1) * MOST_TICKS), True)[1]
+    longest = max(map(len, shown))
+    upright = longest > 2 and longest * (np.ptp(places) or 1) > 35 * np.diff(places).min(
+        initial=1e9
+    )
+    ax.set_xticks(
+        places[kept],
+        [shown[place] for place in kept],
+        rotation=90 if upright else 0,
+        fontsize=8 if len(shown) > 12 else 9,
+    )
+    ax.tick_params(axis="x", length=0)
+
+
+def height_for(rows: int) -> float:
+    """In inches."""
+    return 1.7 + 0.17 * min(max(rows, 7), MOST_TICKS)

@@ -1,0 +1,75 @@
+"""The checks that need no model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tallymix as tm
+
+
+@pytest.fixture
+def clean():
+    return pd.DataFrame(np.random.default_rng(0).binomial(1, 0.3, (300, 200))).add_prefix("g")
+
+
+def only(findings, kind):
+    assert findings.kinds == [kind]
+    return findings[0].evidence
+
+
+def test_clean_data_and_tight_clusters_raise_nothing(clean):
+    assert tm.check_data(clean).kinds == []
+    assert tm.check_data(clean.iloc[:, :5]).kinds == []
+    assert "duplicate samples" not in tm.check_data(clean.iloc[np.arange(300) % 3]).kinds
+
+
+def test_one_hot_columns_are_found_and_folded(clean):
+    grade = pd.Series(np.random.default_rng(1).choice(list("abc"), 300))
+    grade[0] = "d"
+    X = clean.join(pd.get_dummies(grade, prefix="grade", dtype=int))
+    assert "'grade_a', 'grade_b', 'grade_c', 'grade_d'" in only(tm.check_data(X), "one-hot")
+    folded = tm.fold_one_hot(X)
+    assert folded.shape == (300, 201)
+    assert folded.to_frame().grade.tolist() == ("grade_" + grade).tolist()
+    with pytest.raises(ValueError, match="not one-hot"):
+        tm.fold_one_hot(X, [["g0", "g1"]])
+
+
+def test_the_triples_of_the_splice_data(data):
+    X = pd.read_csv(data / "uci/DNA.csv").drop(columns="Class")
+    assert "one-hot" in tm.check_data(X).kinds
+    triples = ["|".join(X.columns[first : first + 3]) for first in range(0, 180, 3)]
+    assert tm.fold_one_hot(X).features.tolist() == triples
+
+
+def test_near_duplicate_features_whatever_their_levels(clean):
+    clean["copy"] = np.where(clean.g7 ^ (clean.index < 3), "mutant", "wild")
+    assert "'g7' and 'copy'" in only(tm.check_data(clean), "duplicate features")
+
+
+def test_exact_and_near_duplicate_samples(clean):
+    clean.iloc[20], clean.iloc[40] = clean.iloc[10], clean.iloc[30]
+    clean.iloc[40, :2] = 1 - clean.iloc[40, :2]
+    assert "(10 and 20; 30 and 40)" in only(tm.check_data(clean), "duplicate samples")
+
+
+@pytest.mark.parametrize(
+    ("values", "kinds"),
+    [
+        (["gain", "loss", "Unknown"], ["missing codes"]),
+        ([0, 1, -9], ["missing codes"]),
+        (["KRAS", "TP53", "KRAS;TP53"], ["combinations"]),
+        ([0] * 30 + [1] * 9 + [2, 3, 4, 7], ["counts"]),
+        ([-2, -1, 0, 1, 2], []),
+        (list(range(1, 10)), []),
+        (["A/A", "A/G", "ER+", "ER"], []),
+    ],
+)
+def test_suspect_levels(values, kinds):
+    assert tm.check_data(pd.DataFrame({"feature": values})).kinds == kinds
+
+
+def test_missingness_that_follows_the_labels(clean):
+    X = clean.astype(float)
+    X.loc[:99, "g150":] = np.nan
+    assert "50 features" in only(tm.check_data(X, X.index < 100), "missingness")
+    assert tm.check_data(X, X.index % 2).kinds == []

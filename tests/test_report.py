@@ -1,0 +1,87 @@
+"""The HTML report."""
+
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import tallymix as tm
+from tallymix.cli import main
+
+NAMES = ["<script>alert(1)</script>", "=1+1", "$x^$", "基因"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
+    labels = np.arange(200) % 4
+    cells = np.random.default_rng(0).random((200, 4)) < 0.1 + 0.8 * np.eye(4)[labels]
+    X, y = pd.DataFrame(cells, columns=NAMES), np.array(NAMES)[labels]
+    model = tm.ProfileClassifier().fit(X, y)
+    tm.write_report(model, X, tmp_path / "page.html", y, settings={"command": "<i>run</i>"})
+    page = Page(tmp_path / "page.html")
+    assert not page.tags & {"script", "i", "link"}
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert all(f"Class {name}" in page.text for name in NAMES)
+    assert f"{model.cross_validate(X, y).accuracy:.1%}" in page.text
+    first = next(link for link in page.links if link.startswith("data:"))
+    picture = ElementTree.fromstring(base64.b64decode(first.partition(",")[2]))
+    assert set(NAMES) <= set(picture.itertext())
+
+
+@pytest.mark.parametrize("X", [[[1]], [[0, 1, None], [0, 1, None], [0, 0, None]]])
+def test_the_smallest_fits_have_a_report(tmp_path, X):
+    tm.write_report(tm.LatentClassModel(1).fit(X), X, tmp_path / "page.html")
+    assert "tiny or empty cluster" in Page(tmp_path / "page.html").text
+
+
+def test_a_selection_with_covariates(tmp_path, data):
+    table = pd.read_csv(data / "polca/cheating.csv").dropna()
+    X, covariates = table.drop(columns="GPA"), table[["GPA"]]
+    choice = tm.select(X, 2, covariates=covariates, random_state=0, n_init=3)
+    tm.write_report(choice, X, tmp_path / "page.html", covariates=covariates)
+    assert "chosen from 1 to 2 by BIC" in Page(tmp_path / "page.html").text
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        f"s{row},{'ab'[row % 2]},{row % 2},{['x', 'y', 'unknown'][row % 3]}" for row in range(60)
+    ]
+    (tmp_path / "data.csv").write_text("\n".join(["sample,kind,event,state", *rows]))
+    return "data.csv"
+
+
+def test_the_commands_report(table, tmp_path, capsys):
+    command = ["train", table, "--labels", table, "--label-column", "kind", "-o", "kinds.tallymix"]
+    assert main(command) == 0
+    assert " ".join(command) in Page(tmp_path / "kinds.tallymix.report.html").text
+    capsys.readouterr()
+    assert main(["inspect", table]) == 0
+    assert "code for a missing value" in capsys.readouterr().out
+
+
+def test_a_failing_report_costs_no_result(table, tmp_path, capsys, monkeypatch):
+    command = ["cluster", table, "-k", "2", "-o", "out"]
+    assert main(command) == 0
+    assert "2 clusters in 60 samples" in Page(tmp_path / "out/report.html").text
+    monkeypatch.setattr("tallymix.report.page.diagnose", lambda *_, **__: 1 / 0)
+    assert main(command) == 0
+    assert "could not be made" in capsys.readouterr().err
+    left = {path.name for path in (tmp_path / "out").iterdir()}
+    assert left == {"assignments.csv", "profiles.csv", "model.tallymix"}
