@@ -11,11 +11,15 @@ if TYPE_CHECKING:
     from tallymix.classifier import ProfileClassifier as ProfileClassifier
     from tallymix.counts import Counts as Counts
     from tallymix.counts import count as count
+    from tallymix.diagnostics import check_data as check_data
+    from tallymix.diagnostics import diagnose as diagnose
+    from tallymix.diagnostics import fold_one_hot as fold_one_hot
     from tallymix.matrix import FeatureMatrix as FeatureMatrix
     from tallymix.matrix.join import join as join
     from tallymix.mixture import LatentClassModel as LatentClassModel
     from tallymix.mixture import select as select
     from tallymix.model_file import load as load
+    from tallymix.posterior import gibbs as gibbs
     from tallymix.profiles import Profiles as Profiles
     from tallymix.readers import read as read
     from tallymix.readers import read_cbioportal as read_cbioportal
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from tallymix.readers.plink import read_plink as read_plink
     from tallymix.readers.tenx import read_10x as read_10x
     from tallymix.readers.vcf import read_vcf as read_vcf
+    from tallymix.report import write_report as write_report
 
 __version__ = _core.VERSION
 
@@ -37,7 +42,11 @@ _HOMES = {
     "LatentClassModel": "mixture",
     "ProfileClassifier": "classifier",
     "Profiles": "profiles",
+    "check_data": "diagnostics",
     "count": "counts",
+    "diagnose": "diagnostics",
+    "fold_one_hot": "diagnostics",
+    "gibbs": "posterior",
     "join": "matrix.join",
     "load": "model_file",
     "read": "readers",
@@ -51,6 +60,7 @@ _HOMES = {
     "read_table": "readers",
     "read_vcf": "readers.vcf",
     "select": "mixture",
+    "write_report": "report",
 }
 _SUBPACKAGES = ("bayes", "plot")
 __all__ = ["info", *_HOMES, *_SUBPACKAGES]

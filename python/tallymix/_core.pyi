@@ -40,6 +40,12 @@ class Matrix:
         threads: int | None = None,
     ) -> _Array: ...
 
+class Planes:
+    def __init__(
+        self, matrix: Matrix, features: _Array, levels: _Array, strata: _Array, threads: int | None
+    ) -> None: ...
+    def pairs(self, start: int, stop: int, least: float, threads: int | None) -> _Array: ...
+
 class Scorer:
     def __init__(
         self,
@@ -82,6 +88,7 @@ def sample(
     seed: int,
 ) -> Matrix: ...
 def fit_mixture(request: dict[str, Any]) -> dict[str, Any]: ...
+def sample_posterior(request: dict[str, Any]) -> list[dict[str, Any]]: ...
 def fit_burden(
     matrix: Matrix,
     features: _Array,

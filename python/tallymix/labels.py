@@ -1,5 +1,6 @@
 """Labels, weights and other values that come one for each sample."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -108,3 +109,9 @@ def sample_weights(values: Any, X: FeatureMatrix, what: str = "sample_weight") -
 
 def cluster_sizes(codes: Array, clusters: int, weights: Array | None) -> Array:
     return np.bincount(codes + 1, weights, clusters + 1)[1:].astype(np.float64)
+
+
+def groups_of(keys: Array) -> Iterator[Array]:
+    """The rows that share each distinct key."""
+    order = np.argsort(keys, kind="stable")
+    return (rows for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(rows))

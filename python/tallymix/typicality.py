@@ -5,25 +5,18 @@ are sums over the features that the sample has, so missing values are allowed fo
 it is taken given the sample's total, so an unusual total alone is not a misfit.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import expit, ndtr
 
 from tallymix.burden import feature_sums
 from tallymix.checks import Array
+from tallymix.labels import groups_of
 from tallymix.matrix import FeatureMatrix
 from tallymix.model import Model
 from tallymix.scoring import Burden
 
 #: Offsets are rounded to this. Conditioning on the total takes out the error to first order.
 OFFSET_STEP = 0.5
-
-
-def groups_of(keys: Array) -> Iterator[Array]:
-    """The rows that share each distinct key."""
-    order = np.argsort(keys, kind="stable")
-    return (rows for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(rows))
 
 
 def typicality(model: Model, X: FeatureMatrix, clusters: Array, threads: int | None) -> Array:

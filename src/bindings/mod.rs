@@ -1,8 +1,10 @@
 //! The private extension module `tallymix._core`. Arrays of parameters are (clusters, slots).
 
 mod fit;
+mod gibbs;
 mod matrix;
 mod model;
+mod pairs;
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -111,9 +113,13 @@ mod _core {
     #[pymodule_export]
     use super::fit::{calibration_loss, fit_burden, fit_mixture, kmeans, shift_burden};
     #[pymodule_export]
+    use super::gibbs::sample_posterior;
+    #[pymodule_export]
     use super::matrix::{PyCoding, PyMatrix, keys, pack, survey};
     #[pymodule_export]
     use super::model::{PyScorer, empirical_prior, sample};
+    #[pymodule_export]
+    use super::pairs::PyPlanes;
     use crate::{simd, threads};
 
     #[pymodule_export]

@@ -5,5 +5,6 @@ pub mod control;
 pub mod covariates;
 pub mod driver;
 pub mod em;
+pub mod gibbs;
 pub mod kmeans;
 pub mod step;

@@ -11,12 +11,13 @@ from sklearn.exceptions import DataConversionWarning
 
 from tallymix.burden import candidates
 from tallymix.checks import check_choice, check_count, examples, generator, next_seed
-from tallymix.classifier.assessment import Assessment, leave_one_out
+from tallymix.classifier.assessment import Assessment
 from tallymix.classifier.rows import Rows
 from tallymix.classifier.training import Training
-from tallymix.counts import Alpha, Counts
+from tallymix.counts import Alpha, Counts, check_alpha
 from tallymix.estimator import ProfileEstimator
 from tallymix.labels import by_sample, encode, sample_weights
+from tallymix.leave_one_out import leave_one_out
 from tallymix.matrix import FeatureMatrix, align
 from tallymix.model import Model
 
@@ -216,7 +217,7 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
             raise ValueError(
                 "self-assignment is for the training samples and their labels; for others use predict"
             )
-        probabilities = leave_one_out(model, self.alpha, rows, threads)
+        probabilities = leave_one_out(model, check_alpha(self.alpha), rows.X, known, threads)
         return Assessment(
             "Leave-one-out", rows.X.samples, rows.clusters, probabilities, known, rows.frequencies
         )

@@ -1,16 +1,20 @@
 """The `tallymix` command."""
 
+import shlex
+import sys
 import warnings
 from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
 from tallymix.cli.commands import app
+from tallymix.cli.report import COMMAND
 from tallymix.cli.terminal import complain
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on stderr."""
+    COMMAND.set(shlex.join(["tallymix", *(sys.argv[1:] if arguments is None else arguments)]))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: complain("warning", str(message))

@@ -44,7 +44,7 @@ def cluster(
     clusters
         How many, such as 3, or a range to choose from, such as 2-8.
     output
-        The folder for assignments.csv, profiles.csv and model.tallymix.
+        The folder for assignments.csv, profiles.csv, model.tallymix and report.html.
     covariates
         Columns that cluster membership depends on, as A,B.
     sample_table
@@ -84,7 +84,7 @@ def train(
     label_column
         The column to learn.
     output
-        The model file to write.
+        The model file to write. The report goes beside it, as MODEL.report.html.
     label_id_column
         The column of sample names in the labels. By default it is found.
     group_column
@@ -147,12 +147,16 @@ def predict(
 
 @app.command(sort_key=3)
 def inspect(*data: Data, reading: Reading = _READING, preparing: Preparing = _PREPARING) -> None:
-    """Show how the data is understood, and all that was dropped, merged or assumed."""
+    """Show how the data is read, what was dropped, merged or assumed, and what looks odd."""
     from tallymix.cli.describe import describe
     from tallymix.cli.inputs import Inputs
     from tallymix.cli.steps import prepared
     from tallymix.cli.terminal import show_notes
+    from tallymix.diagnostics import check_data
 
     X = prepared(Inputs(data, reading).read(preparing.how), preparing)
     print(describe(X))
     show_notes(X.notes)
+    findings = check_data(X)
+    print("Data checks:" if findings else "Data checks: nothing was found.")
+    show_notes(map(str, findings))

@@ -13,6 +13,7 @@ from tallymix.cli.describe import shape_of
 from tallymix.cli.inputs import Inputs
 from tallymix.cli.options import Fitting, Preparing, items
 from tallymix.cli.output import check_outputs, write_table
+from tallymix.cli.report import try_report
 from tallymix.cli.score import predictions
 from tallymix.cli.steps import prepared
 from tallymix.cli.terminal import show_notes, stage
@@ -37,7 +38,10 @@ def run_cluster(
     settings = fitting.settings()
     settings.update((name, limit) for name, limit in limits.items() if limit is not None)
     outputs = [folder / name for name in ("assignments.csv", "profiles.csv", MODEL, SELECTION)]
-    check_outputs(outputs, [*inputs.paths(), preparing.samples, preparing.features], True)
+    report = folder / "report.html"
+    check_outputs(
+        [*outputs, report], [*inputs.paths(), preparing.samples, preparing.features], True
+    )
     names = items(covariate_columns) if covariate_columns else []
     X = prepared(inputs.read(preparing.how, [fitting.weight_column, *names]), preparing)
     covariates, weights = inputs.covariates(names, X), _column(inputs, fitting.weight_column, X)
@@ -73,6 +77,7 @@ def run_cluster(
     print("Cluster shares:", ", ".join(f"{name}: {share:.1%}" for name, share in shares))
     print(f"Log-likelihood: {model.log_likelihood_:,.3f}")
     print(f"Wrote {', '.join(p.name for p in outputs[: 3 + (selection is not None)])} to {folder}")
+    try_report(selection or model, X, report, **data)
 
 
 def _with_covariates(
@@ -114,7 +119,8 @@ def run_train(
     output: Path,
 ) -> None:
     model = ProfileClassifier(calibrate=calibrate, **fitting.settings())
-    check_outputs([output], [*inputs.paths(), preparing.samples, preparing.features])
+    report = Path(f"{output}.report.html")
+    check_outputs([output, report], [*inputs.paths(), preparing.samples, preparing.features])
     columns = [label_column, fitting.weight_column, group_column]
     X = prepared(inputs.read(preparing.how, columns), preparing)
     labels, weights, groups = (_column(inputs, name, X) for name in columns)
@@ -127,3 +133,4 @@ def run_train(
     show_notes([*X.notes, *model.notes_])
     print(assessment)
     print(f"Wrote {output}")
+    try_report(model, X, report, y=labels, sample_weight=weights, assessment=assessment)

@@ -41,7 +41,7 @@ def check_outputs(
 
 def _is_data_in(folder: Path, file: Path) -> bool:
     """Whether `file` is in a study or 10x folder, and could be one of its own files."""
-    results = (".csv", ".parquet", ".tallymix")
+    results = (".csv", ".parquet", ".tallymix", ".html")
     return folder.resolve() in file.resolve().parents and file.suffix not in results
 
 

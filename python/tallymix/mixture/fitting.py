@@ -11,8 +11,9 @@ from scipy.special import log_softmax
 from tallymix import _core
 from tallymix.burden import candidates, is_uneven
 from tallymix.checks import Array, next_seed
-from tallymix.counts import Counts
+from tallymix.counts import Counts, count_codes
 from tallymix.labels import cluster_sizes
+from tallymix.leave_one_out import leave_one_out
 from tallymix.mixture import spectral
 from tallymix.mixture.covariates import standardiser
 from tallymix.mixture.data import Data
@@ -22,6 +23,7 @@ from tallymix.scoring import Burden
 
 #: Starts race on at most this many rows, and only the winner meets the rest.
 START_ROWS = 20_000
+THAW_ROUNDS = 6
 
 
 class Starts(NamedTuple):
@@ -110,7 +112,32 @@ def fit_mixture(data: Data, settings: Settings, random: np.random.Generator) -> 
     if settings.tol == 0:
         return _fit_from_starts(data, sample, settings, random)
     fit = _fit_from_starts(sample, sample, settings, random)
+    if settings.alpha != 0 and settings.clusters > 1 and sample.is_wide(settings.clusters):
+        fit = _thawed(fit, sample, settings)
     return fit if sample is data else replace(refit(fit, data, settings), starts=fit.starts)
+
+
+def _thawed(fit: Fit, data: Data, settings: Settings) -> Fit:
+    """Frees the samples that only their own vote holds in their cluster, which EM cannot do.
+
+    Each is reassigned as if it were left out. The result stands if its evidence is higher.
+    """
+    clusters, threads = fit.model.profiles.clusters, settings.threads
+    labels = first = fit.memberships(data, threads).argmax(axis=1).astype(np.int32)
+    for _ in range(THAW_ROUNDS):
+        counts = count_codes(data.X, labels, clusters, data.weights, threads)
+        model = fit.model.with_profiles(counts, counts.smooth(threads=threads))
+        moved = leave_one_out(model, None, data.X, labels, threads).argmax(axis=1).astype(np.int32)
+        moved = moved if data.known is None else np.where(data.known >= 0, data.known, moved)
+        changes, labels = np.count_nonzero(moved != labels), moved
+        if changes <= len(labels) // 200:
+            break
+    if (labels == first).all():
+        return fit
+    counts = count_codes(data.X, labels, clusters, data.weights, threads)
+    burdens = [burden.features for burden in fit.model.burdens]
+    thawed = _drive(data, settings, burdens, [(counts.values, counts.sizes)])
+    return replace(thawed, starts=fit.starts) if thawed.score > fit.score else fit
 
 
 def refit(fit: Fit, data: Data, settings: Settings) -> Fit:
