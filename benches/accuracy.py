@@ -9,14 +9,13 @@ import cohorts
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import tallymix as tm
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB
 from sklearn.preprocessing import OneHotEncoder
-
-import tallymix as tm
 from tallymix.classifier.assessment import Assessment
 
 # With the least accuracy and the most log-loss that the tests accept.
@@ -40,7 +39,14 @@ def cross_validated(model, X, labels, fit_times=None):
         if fit_times is not None:
             fit_times.append(time.perf_counter() - start)
         probabilities[test] = fitted.predict_proba(X[test])
-    return Assessment("5-fold", pd.RangeIndex(len(truth)), pd.Index(classes), probabilities, truth, np.ones(len(truth)))
+    return Assessment(
+        "5-fold",
+        pd.RangeIndex(len(truth)),
+        pd.Index(classes),
+        probabilities,
+        truth,
+        np.ones(len(truth)),
+    )
 
 
 def classification(folder):
@@ -56,19 +62,34 @@ def classification(folder):
         for model, matrix in [(tm.ProfileClassifier(), packed), *peers]:
             times = []
             found = cross_validated(model, matrix, labels, times)
-            print(f"{load.__name__:13}{type(model).__name__:19}{found}; fit {min(times):.3f} s", flush=True)
+            print(
+                f"{load.__name__:13}{type(model).__name__:19}{found}; fit {min(times):.3f} s",
+                flush=True,
+            )
 
 
 def clustering(folder):
     for load, clusters, _ in CLUSTERING:
         X, labels = load(folder)
-        fits = (tm.LatentClassModel(clusters, random_state=seed).fit_predict(X) for seed in range(5))
-        print(load.__name__, "mutual information", [round(adjusted_mutual_info_score(labels, f), 3) for f in fits], flush=True)
+        fits = (
+            tm.LatentClassModel(clusters, random_state=seed).fit_predict(X) for seed in range(5)
+        )
+        print(
+            load.__name__,
+            "mutual information",
+            [round(adjusted_mutual_info_score(labels, f), 3) for f in fits],
+            flush=True,
+        )
 
 
 def polca(folder):
     gaps = [
-        abs(tm.LatentClassModel(reference["K"], alpha=0, burden=False, random_state=seed).fit(X, covariates=covariates).log_likelihood_ - reference["loglik"])
+        abs(
+            tm.LatentClassModel(reference["K"], alpha=0, burden=False, random_state=seed)
+            .fit(X, covariates=covariates)
+            .log_likelihood_
+            - reference["loglik"]
+        )
         for reference, X, covariates in cohorts.polca_models(folder)
         for seed in range(10)
     ]

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
-from bed_reader import open_bed
-
 import tallymix as tm
+from bed_reader import open_bed
 
 
 def tcga(folder):

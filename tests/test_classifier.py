@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import tallymix as tm
 from scipy import stats
 from scipy.special import expit, logsumexp
 from simulate import mixed_codes, planted, tumours
@@ -12,8 +13,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
-
-import tallymix as tm
 from tallymix import _core
 from tallymix.classifier import rows
 
@@ -56,7 +55,9 @@ def test_a_row_scores_the_same_alone_as_in_a_batch():
     batch = np.vstack([random.integers(0, 2, (30, 9)), np.full(9, 3)])
     together = model.predict_proba(batch)
     np.testing.assert_allclose(model.predict_proba(batch[:30]), together[:30], rtol=1e-12)
-    np.testing.assert_allclose(np.vstack(list(model.predict_batches(batch, 1))), together, rtol=1e-12)
+    np.testing.assert_allclose(
+        np.vstack(list(model.predict_batches(batch, 1))), together, rtol=1e-12
+    )
 
 
 def test_a_new_level_is_declared_refused_or_missing():
@@ -66,19 +67,25 @@ def test_a_new_level_is_declared_refused_or_missing():
         plain().fit(frame, labels).predict(new)
     declared = plain().fit(tm.FeatureMatrix(frame, levels=list("ABC")), labels)
     assert np.exp(declared.profiles_.log_likelihood(new))[0] == pytest.approx([1 / 6, 1 / 4])
-    assert plain(handle_unknown="missing").fit(frame, labels).predict_proba(new)[0] == pytest.approx([0.75, 0.25])
+    assert plain(handle_unknown="missing").fit(frame, labels).predict_proba(new)[
+        0
+    ] == pytest.approx([0.75, 0.25])
 
 
 def test_features_go_by_name_and_absent_ones_are_refused():
     frame = pd.DataFrame({"A": [1, 1, 0, 0], "B": [-2, 0, 2, 2]})
     model = plain().fit(frame, list("xxxy"))
     expected = model.predict_proba(frame)
-    assert expected[0] == pytest.approx(np.array([3 / 5 * 2 / 6 * 3, 1 / 3 * 1 / 4]) / (3 / 5 + 1 / 12))
+    assert expected[0] == pytest.approx(
+        np.array([3 / 5 * 2 / 6 * 3, 1 / 3 * 1 / 4]) / (3 / 5 + 1 / 12)
+    )
     np.testing.assert_array_equal(model.predict_proba(frame[["B", "A"]].assign(age=0.5)), expected)
     with pytest.raises(ValueError, match="'B'"):
         model.predict(frame[["A"]])
     lenient = model.set_params(handle_absent="missing")
-    np.testing.assert_array_equal(lenient.predict_proba(frame[["A"]]), model.predict_proba(frame.assign(B=None)))
+    np.testing.assert_array_equal(
+        lenient.predict_proba(frame[["A"]]), model.predict_proba(frame.assign(B=None))
+    )
 
 
 def test_without_smoothing_only_the_impossible_class_is_barred():
@@ -107,7 +114,10 @@ def test_burden_is_used_only_on_evidence(cohort):
     assert model.burden_
     assert np.corrcoef(model.sample_burden(X), offsets)[0, 1] > 0.9
     random = np.random.default_rng(3)
-    even, short = tumours(random, 400, 1500, 3, spread=0), tumours(random, 400, 20, 2, drivers=3, rate=0.3, spread=2)
+    even, short = (
+        tumours(random, 400, 1500, 3, spread=0),
+        tumours(random, 400, 20, 2, drivers=3, rate=0.3, spread=2),
+    )
     assert not any(tm.ProfileClassifier().fit(X, y).burden_ for X, y, _ in (even, short))
 
 
@@ -118,7 +128,9 @@ def test_the_burden_likelihood_is_the_sum_over_offsets(cohort, missing):
     X[::4, 700:] = np.nan if missing else 0
     (burden,) = model.model_.burdens
     present = expit(burden.log_odds[:, None] + np.array(_core.offset_grid())[:, None])
-    given_offset = np.einsum("ij,ksj->iks", X == 1, np.log(present)) + np.einsum("ij,ksj->iks", X == 0, np.log1p(-present))
+    given_offset = np.einsum("ij,ksj->iks", X == 1, np.log(present)) + np.einsum(
+        "ij,ksj->iks", X == 0, np.log1p(-present)
+    )
     expected = logsumexp(given_offset + np.log(burden.weights), axis=2)
     found = model.model_.score(model._aligned(X), "log_likelihood", None)
     np.testing.assert_allclose(found, expected, rtol=1e-10)
@@ -136,7 +148,10 @@ def test_panels_that_follow_burden_do_not_bias_the_frequencies():
     X, labels, offsets = tumours(np.random.default_rng(5), 1500, 400, 1, spread=1, rate=0.05)
     X = np.where((offsets[:, None] < 0) & (np.arange(400) >= 200), np.nan, X)
     model = tm.ProfileClassifier().fit(X, labels)
-    for found in (model.model_.burdens[0].log_odds[0], np.log(model.profiles_.probabilities[0, 1::2])):
+    for found in (
+        model.model_.burdens[0].log_odds[0],
+        np.log(model.profiles_.probabilities[0, 1::2]),
+    ):
         assert abs(found[:200].mean() - found[200:].mean()) < 0.15
 
 
@@ -155,7 +170,11 @@ def test_defaults_lose_next_to_nothing_on_the_plain_model():
 
 def test_calibration_undoes_repeated_features():
     X, labels, theta = planted(np.random.default_rng(7), 4000, 12, 3, low=0.35, high=0.65)
-    found = tm.ProfileClassifier().fit(np.tile(X[:2000], 4), labels[:2000]).predict_proba(np.tile(X[2000:], 4))
+    found = (
+        tm.ProfileClassifier()
+        .fit(np.tile(X[:2000], 4), labels[:2000])
+        .predict_proba(np.tile(X[2000:], 4))
+    )
     truth = tm.Profiles.bernoulli(theta).posterior(X[2000:])
     assert np.abs(found - truth).mean() < 0.03
 
@@ -176,7 +195,12 @@ def test_self_assignment_equals_refitting_without_each_sample():
     random = np.random.default_rng(9)
     X, labels = tm.FeatureMatrix(mixed_codes(random, 30, [3] * 6, 0.1)), np.arange(30) % 3
     found = plain(0.5).fit(X, labels).self_assignment(X, labels)
-    expected = np.vstack([plain(0.5).fit(X[np.arange(30) != i], np.delete(labels, i)).predict_proba(X[i]) for i in range(30)])
+    expected = np.vstack(
+        [
+            plain(0.5).fit(X[np.arange(30) != i], np.delete(labels, i)).predict_proba(X[i])
+            for i in range(30)
+        ]
+    )
     np.testing.assert_allclose(found.probabilities, expected, rtol=1e-10)
     np.testing.assert_array_equal(found.confusion, pd.crosstab(labels, expected.argmax(axis=1)))
     with pytest.raises(ValueError, match="training samples"):
@@ -194,14 +218,22 @@ def test_self_assignment_finds_nothing_in_wide_noise():
 def test_explanations_add_up_to_the_log_odds(cohort, top):
     X, *_, model = cohort
     table, ranked = model.explain(X[:20], top), np.sort(model.predict_log_proba(X[:20]), axis=1)
-    np.testing.assert_allclose(table.groupby("sample").log_odds.sum(), ranked[:, -1] - ranked[:, -2], atol=1e-9)
+    np.testing.assert_allclose(
+        table.groupby("sample").log_odds.sum(), ranked[:, -1] - ranked[:, -2], atol=1e-9
+    )
     assert (table.groupby("sample").term.first() < 12).mean() > 0.7
 
 
 def test_plain_explanations_are_the_log_bayes_factors():
     frame = pd.DataFrame({"A": [1, 1, 1, 0], "B": list("uvuv")})
     table = plain().fit(frame, list("xxxy")).explain(frame[:1]).set_index("term").log_odds
-    expected = {"A": np.log(0.8 * 3), "B": np.log(0.6 * 3), "prevalence": np.log(3), "burden": 0, "calibration": 0}
+    expected = {
+        "A": np.log(0.8 * 3),
+        "B": np.log(0.6 * 3),
+        "prevalence": np.log(3),
+        "burden": 0,
+        "calibration": 0,
+    }
     assert table.to_dict() == pytest.approx(expected)
 
 
@@ -211,7 +243,9 @@ def test_markers_are_the_drivers_and_not_the_passengers_of_a_heavy_class():
     kept = (labels != 0) | (offsets > 0.3)
     table = tm.ProfileClassifier().fit(X[kept], labels[kept]).markers(top=None)
     strong = table[(table.log_bayes_factor > 8) & (table.frequency > table.expected)]
-    assert set(zip(strong.cluster, strong.feature, strict=True)) == {(gene // 3, gene) for gene in range(9)}
+    assert set(zip(strong.cluster, strong.feature, strict=True)) == {
+        (gene // 3, gene) for gene in range(9)
+    }
     assert ((table.lower <= table.frequency) & (table.frequency <= table.upper)).all()
 
 
@@ -257,6 +291,8 @@ def test_model_selection_tools_take_a_feature_matrix():
     X = tm.FeatureMatrix(X)
     pipeline = Pipeline([("keep", FunctionTransformer()), ("model", tm.ProfileClassifier())])
     assert cross_val_score(pipeline, X, labels).min() > 0.9
-    search = GridSearchCV(tm.ProfileClassifier(), {"alpha": ["auto", 1]}, n_jobs=2, cv=3).fit(X, labels)
+    search = GridSearchCV(tm.ProfileClassifier(), {"alpha": ["auto", 1]}, n_jobs=2, cv=3).fit(
+        X, labels
+    )
     assert search.best_score_ > 0.9
     assert tm.ProfileClassifier().cross_validate(X, labels).accuracy > 0.9

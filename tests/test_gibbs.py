@@ -3,10 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
+import tallymix as tm
 from scipy.special import gammaln, softmax
 from simulate import planted
-
-import tallymix as tm
 from tallymix.posterior import sampling
 
 
@@ -29,7 +28,9 @@ def test_co_clustering_matches_enumeration(keep_labels, monkeypatch):
     X = np.array([[0, 0, 1], [0, 0, 1], [0, np.nan, 2], [2, 1, 0], [2, 1, np.nan], [1, 1, 0]])
     posterior = tm.gibbs(X, 3, draws=6000, alpha=0.5, share_alpha=0.7, random_state=0)
     expected = exact_co_clustering(X, 3, 0.5, 0.7)
-    np.testing.assert_allclose(posterior.co_clustering(range(6)), expected, atol=0.02 if keep_labels else 0.04)
+    np.testing.assert_allclose(
+        posterior.co_clustering(range(6)), expected, atol=0.02 if keep_labels else 0.04
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The chains have not mixed")
@@ -40,7 +41,10 @@ def test_intervals_cover_parameters_drawn_from_the_prior():
         X, labels = truth.sample(150, random_state=random)
         posterior = tm.gibbs(X, 2, draws=300, chains=1, alpha=1, share_alpha=4, random_state=seed)
         swapped = (posterior.membership.argmax(axis=1) != labels).mean() > 0.5
-        values, table = truth.probabilities[:: -1 if swapped else 1].ravel(), posterior.interval(0.9)
+        values, table = (
+            truth.probabilities[:: -1 if swapped else 1].ravel(),
+            posterior.interval(0.9),
+        )
         covered.append((table.lower <= values) & (values <= table.upper))
     assert 0.87 <= np.mean(covered) <= 0.93
 
@@ -48,7 +52,10 @@ def test_intervals_cover_parameters_drawn_from_the_prior():
 @pytest.mark.filterwarnings("ignore:The chains have not mixed")
 def test_a_sparse_prior_empties_spare_clusters():
     X = planted(np.random.default_rng(1), 500, 20, 3)[0]
-    assert tm.gibbs(X, 8, draws=400, chains=2, share_alpha=0.01, random_state=0).n_occupied.idxmax() == 3
+    assert (
+        tm.gibbs(X, 8, draws=400, chains=2, share_alpha=0.01, random_state=0).n_occupied.idxmax()
+        == 3
+    )
 
 
 def test_results_ignore_threads_convert_and_pickle():

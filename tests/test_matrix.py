@@ -5,11 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import tallymix as tm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-
-import tallymix as tm
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
@@ -18,7 +17,9 @@ def values_of(X):
     return X.to_frame().to_numpy(dtype=float, na_value=np.nan)
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i4", "O"])
+@pytest.mark.parametrize(
+    "dtype", ["?", "u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i4", "O"]
+)
 @pytest.mark.parametrize("highest", [1, 4])
 def test_every_dtype_and_memory_order(dtype, highest):
     base = np.random.default_rng(0).integers(0, highest + 1, (70, 131)).astype(dtype)
@@ -34,10 +35,22 @@ def test_every_dtype_and_memory_order(dtype, highest):
         elements=st.sampled_from([0, 1, 2, -2, 30, -128, 128, 1e6, np.nan]),
         fill=st.sampled_from([0, 1, np.nan]),
     ),
-    st.sampled_from([np.asarray, np.ma.masked_invalid, pd.DataFrame, sp.csr_array, sp.csc_matrix, sp.coo_array, pl.DataFrame]),
+    st.sampled_from(
+        [
+            np.asarray,
+            np.ma.masked_invalid,
+            pd.DataFrame,
+            sp.csr_array,
+            sp.csc_matrix,
+            sp.coo_array,
+            pl.DataFrame,
+        ]
+    ),
 )
 def test_every_container_gives_its_values_back(array, container):
-    X = tm.FeatureMatrix(pl.DataFrame(array, orient="row") if container is pl.DataFrame else container(array))
+    X = tm.FeatureMatrix(
+        pl.DataFrame(array, orient="row") if container is pl.DataFrame else container(array)
+    )
     np.testing.assert_array_equal(values_of(X), array)
     np.testing.assert_array_equal(values_of(pickle.loads(pickle.dumps(X))), array)
 
@@ -47,7 +60,11 @@ def test_slicing_selecting_and_stacking_in_both_storages(density):
     random = np.random.default_rng(1)
     array = random.choice([-1, 1, np.nan], (300, 400)) * 1.0
     array[random.random(array.shape) > density] = 0
-    X, rows, columns = tm.FeatureMatrix(sp.csr_array(array)), random.integers(0, 300, 90), random.permutation(400)[:250]
+    X, rows, columns = (
+        tm.FeatureMatrix(sp.csr_array(array)),
+        random.integers(0, 300, 90),
+        random.permutation(400)[:250],
+    )
     np.testing.assert_array_equal(values_of(X[rows].select(columns)), array[rows][:, columns])
     np.testing.assert_array_equal(values_of(X.stack([X[:200], X[200:205], X[205:]])), array)
     np.testing.assert_array_equal(values_of(pickle.loads(pickle.dumps(X))), array)
@@ -79,7 +96,10 @@ def test_a_mixed_frame_keeps_labels_names_and_kinds():
     assert (back.state.dtype, back.mutated.dtype) == ("Int64", "Int64")
     assert back.isna().equals(frame.isna())
     assert X[["c"]].to_frame().iloc[0].tolist()[1:] == [True, 2, "loss", "low"]
-    assert tm.FeatureMatrix(pl.from_pandas(frame.drop(columns="grade"))).levels.items() <= X.levels.items()
+    assert (
+        tm.FeatureMatrix(pl.from_pandas(frame.drop(columns="grade"))).levels.items()
+        <= X.levels.items()
+    )
 
 
 def test_an_array_shares_its_levels_and_a_frame_does_not():
@@ -91,7 +111,13 @@ def test_an_array_shares_its_levels_and_a_frame_does_not():
 def test_negative_codes_are_levels_unless_declared_missing():
     states = np.arange(-2, 3)[:, None]
     assert tm.FeatureMatrix(states).levels == {0: (-2, -1, 0, 1, 2)}
-    assert tm.FeatureMatrix(states, missing=-1).to_frame()[0].isna().tolist() == [False, True, False, False, False]
+    assert tm.FeatureMatrix(states, missing=-1).to_frame()[0].isna().tolist() == [
+        False,
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_binarize_keeps_missing_cells_missing():

@@ -6,17 +6,18 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+import tallymix as tm
 from scipy.special import logsumexp, softmax
 from simulate import mixed_codes, planted, tumours
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
-
-import tallymix as tm
 from tallymix.mixture import fitting
 
 
 def ml(clusters, **options):
-    return tm.LatentClassModel(clusters, **{"alpha": 0, "burden": False, "random_state": 0} | options)
+    return tm.LatentClassModel(
+        clusters, **{"alpha": 0, "burden": False, "random_state": 0} | options
+    )
 
 
 def test_each_pass_is_a_textbook_em_step():
@@ -59,7 +60,10 @@ def test_no_row_is_complete_and_none_is_dropped():
 
 
 def test_parameters_count_the_levels_observed_and_identification_is_noted():
-    model = ml(3).fit(np.array(list(itertools.product(range(2), range(4))))[np.arange(36) ** 2 % 11 % 8].tolist() + [[1, 2], [1, 3]])
+    model = ml(3).fit(
+        np.array(list(itertools.product(range(2), range(4))))[np.arange(36) ** 2 % 11 % 8].tolist()
+        + [[1, 2], [1, 3]]
+    )
     assert model.n_parameters_ == 14
     assert any("not identified" in note for note in model.notes_)
 
@@ -100,7 +104,9 @@ def test_merged_and_empty_clusters_are_repaired():
 
 
 def test_fit_statistics_never_list_all_patterns():
-    model = tm.LatentClassModel(2, random_state=0).fit(planted(np.random.default_rng(6), 50, 40, 2)[0])
+    model = tm.LatentClassModel(2, random_state=0).fit(
+        planted(np.random.default_rng(6), 50, 40, 2)[0]
+    )
     with pytest.warns(UserWarning, match="too wide"):
         figures = model.fit_statistics()
     assert figures.entropy > 0.9
@@ -120,13 +126,18 @@ def test_weights_are_frequencies():
     X = planted(np.random.default_rng(8), 3000, 7, 2)[0]
     patterns, weights = np.unique(X, axis=0, return_counts=True)
     first, second = ml(2).fit(X), ml(2).fit(patterns, sample_weight=weights)
-    np.testing.assert_allclose(first.profiles_.probabilities, second.profiles_.probabilities, atol=1e-5)
+    np.testing.assert_allclose(
+        first.profiles_.probabilities, second.profiles_.probabilities, atol=1e-5
+    )
     np.testing.assert_allclose(first.fit_statistics(), second.fit_statistics(), rtol=1e-4)
 
 
 def test_one_seed_gives_one_result_whatever_the_threads():
     X = tumours(np.random.default_rng(9), 1200, 800, 3, rate=0.03)[0]
-    fits = [tm.LatentClassModel(3, random_state=1, n_threads=n).fit(X).predict_proba(X) for n in (1, 2, 5)]
+    fits = [
+        tm.LatentClassModel(3, random_state=1, n_threads=n).fit(X).predict_proba(X)
+        for n in (1, 2, 5)
+    ]
     assert all(np.array_equal(fits[0], other) for other in fits[1:])
 
 
@@ -141,7 +152,9 @@ def test_wide_data_with_uneven_burden():
 
 
 def test_clusters_that_differ_only_in_their_rate_are_not_taken_for_burden():
-    X, labels = tm.Profiles.bernoulli(np.repeat([[0.2], [0.7]], 120, axis=1)).sample(400, random_state=0)
+    X, labels = tm.Profiles.bernoulli(np.repeat([[0.2], [0.7]], 120, axis=1)).sample(
+        400, random_state=0
+    )
     model = tm.LatentClassModel(2, random_state=0).fit(X)
     assert not model.burden_
     assert adjusted_rand_score(labels, model.predict(X)) == 1
@@ -160,13 +173,17 @@ def test_a_few_known_labels_name_the_clusters():
     known = np.where((np.arange(400) < 30) & (labels < 2), names, None)
     assert (tm.LatentClassModel(3, random_state=0).fit(X, known).predict(X) == names).mean() > 0.95
     everything = ml(3).fit(X, labels)
-    np.testing.assert_allclose(everything.profiles_.probabilities, tm.count(X, labels).mle().probabilities)
+    np.testing.assert_allclose(
+        everything.profiles_.probabilities, tm.count(X, labels).mle().probabilities
+    )
 
 
 def test_a_warm_start_carries_on():
     X = planted(np.random.default_rng(13), 300, 9, 3)[0]
     model = ml(3, tol=0, max_iter=3, n_init=1, warm_start=True).fit(X).fit(X)
-    assert model.log_likelihood_ == pytest.approx(ml(3, tol=0, max_iter=5, n_init=1).fit(X).log_likelihood_)
+    assert model.log_likelihood_ == pytest.approx(
+        ml(3, tol=0, max_iter=5, n_init=1).fit(X).log_likelihood_
+    )
 
 
 def test_imputation_fills_only_the_gaps_with_the_likeliest_level():
@@ -174,7 +191,9 @@ def test_imputation_fills_only_the_gaps_with_the_likeliest_level():
     X, labels, theta = planted(random, 400, 40, 2)
     gaps = random.random(X.shape) < 0.2
     holed = np.where(gaps, np.nan, X)
-    filled = tm.LatentClassModel(2, random_state=0).fit(holed).impute(holed).to_frame().to_numpy(int)
+    filled = (
+        tm.LatentClassModel(2, random_state=0).fit(holed).impute(holed).to_frame().to_numpy(int)
+    )
     np.testing.assert_array_equal(filled[~gaps], X[~gaps])
     assert (filled == theta[labels].round())[gaps].mean() > 0.99
 
@@ -190,13 +209,18 @@ def test_covariates_are_needed_again_and_checked():
     X, covariates = regression_data(np.random.default_rng(15), 500)
     model = ml(2).fit(X, covariates=covariates)
     assert model.coefficients_.index.tolist() == ["intercept", "age", "site=b"]
-    assert model.score(X, covariates=covariates[["site", "age"]]) * 500 == pytest.approx(model.log_likelihood_)
+    assert model.score(X, covariates=covariates[["site", "age"]]) * 500 == pytest.approx(
+        model.log_likelihood_
+    )
     batches = np.vstack(list(model.predict_batches(X, 128, covariates)))
     np.testing.assert_allclose(batches, model.predict_proba(X, covariates))
     for bad, message in [
         (lambda: model.predict(X), "needs its covariates"),
         (lambda: model.predict(X, covariates.assign(site="c")), "holds 'c'"),
-        (lambda: ml(2).fit(X, covariates=covariates.assign(months=covariates.age * 12)), "'months'"),
+        (
+            lambda: ml(2).fit(X, covariates=covariates.assign(months=covariates.age * 12)),
+            "'months'",
+        ),
         (lambda: ml(2).fit(X, covariates=covariates.assign(age=np.nan)), "'age' is missing"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -208,7 +232,9 @@ def test_analytic_intervals_cover():
     for _ in range(100):
         X, covariates = regression_data(random, 1000)
         errors = ml(2, n_init=1).fit(X, covariates=covariates).standard_errors()
-        table = pd.concat([errors.profiles[errors.profiles.level.astype(bool)], errors.coefficients])
+        table = pd.concat(
+            [errors.profiles[errors.profiles.level.astype(bool)], errors.coefficients]
+        )
         truth = np.r_[[0.25] * 8, [0.8] * 8, -4, 0.05, 0.5]
         covered.append((table.lower <= truth) & (truth <= table.upper))
     assert 0.92 <= np.mean(covered) <= 0.98
@@ -218,7 +244,9 @@ def test_the_bootstrap_agrees_with_analytic_errors_and_is_honest_at_the_boundary
     X, labels, _ = planted(np.random.default_rng(17), 800, 16, 2, low=0.05, high=0.8)
     X[:, 0] = (labels == 0) & (np.arange(800) % 2 == 0)
     model = ml(2).fit(X)
-    analytic, resampled = (model.standard_errors(method=m).profiles for m in ("analytic", "bootstrap"))
+    analytic, resampled = (
+        model.standard_errors(method=m).profiles for m in ("analytic", "bootstrap")
+    )
     assert np.nanmedian(resampled.se / analytic.se) == pytest.approx(1, abs=0.1)
     for table in (analytic, resampled):
         edge = table[table.boundary]
@@ -243,7 +271,17 @@ def test_the_bootstrap_ratio_test():
     assert p_values[2] > 1 / 20
 
 
-@pytest.mark.parametrize("options", [{"n_components": 0}, {"n_components": 9}, {"alpha": -1}, {"burden": "yes"}, {"tol": -1}, {"n_init": 0}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_components": 0},
+        {"n_components": 9},
+        {"alpha": -1},
+        {"burden": "yes"},
+        {"tol": -1},
+        {"n_init": 0},
+    ],
+)
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         tm.LatentClassModel(**options).fit([[0], [1]])

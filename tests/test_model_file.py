@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from simulate import tumours
-
 import tallymix as tm
+from simulate import tumours
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -50,7 +49,9 @@ def test_version_one_files_still_open(name):
     expected = json.loads((FIXTURES / "version1.json").read_text())
     model, frame = tm.load(FIXTURES / f"version1_{name}.tallymix"), pd.DataFrame(expected["rows"])
     covariates = frame[["age"]] if name == "mixture" else None
-    np.testing.assert_allclose(model.predict_log_proba(frame, covariates), expected[name], atol=1e-9)
+    np.testing.assert_allclose(
+        model.predict_log_proba(frame, covariates), expected[name], atol=1e-9
+    )
 
 
 def test_damaged_files_are_refused(saved, tmp_path):
@@ -70,13 +71,21 @@ def test_damaged_files_are_refused(saved, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "upgrade tallymix"), ({"format": "other"}, "another format"), ({"clusters": [1]}, "wrong shape"), ({"features": ["a"]}, "do not fit"), ({"burdens": 5}, "not a whole")],
+    [
+        ({"version": 2}, "upgrade tallymix"),
+        ({"format": "other"}, "another format"),
+        ({"clusters": [1]}, "wrong shape"),
+        ({"features": ["a"]}, "do not fit"),
+        ({"burdens": 5}, "not a whole"),
+    ],
 )
 def test_foreign_and_newer_headers_are_refused(saved, tmp_path, change, message):
     with zipfile.ZipFile(saved[1]) as old, zipfile.ZipFile(tmp_path / "new", "w") as new:
         for name in old.namelist():
             content = old.read(name)
-            new.writestr(name, json.dumps(json.loads(content) | change) if name == "header.json" else content)
+            new.writestr(
+                name, json.dumps(json.loads(content) | change) if name == "header.json" else content
+            )
     with pytest.raises(ValueError, match=message):
         tm.load(tmp_path / "new")
 

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import tallymix as tm
 from scipy import stats
 from scipy.special import betaln
 from simulate import mixed_codes, naive_log_likelihood
-
-import tallymix as tm
 from tallymix import _core
 
 
@@ -133,7 +132,9 @@ def test_empirical_bayes_keeps_markers_and_shrinks_passengers():
     theta[0, :10] = 0.6
     X, labels = tm.Profiles.bernoulli(theta).sample(150, random_state=0)
     counts = tm.count(X, labels)
-    errors = [((p.probabilities[:, 1::2] - theta) ** 2).mean() for p in (counts.smooth(), counts.mle())]
+    errors = [
+        ((p.probabilities[:, 1::2] - theta) ** 2).mean() for p in (counts.smooth(), counts.mle())
+    ]
     assert errors[0] < errors[1] / 2
     assert counts.smooth().probabilities[0, 1:20:2].min() > 0.4
     assert counts.smooth().probabilities.min() > 0
@@ -161,7 +162,11 @@ def test_results_pickle_and_print_their_names_as_text():
 def large_score(_=None):
     random = np.random.default_rng(4)
     profiles = tm.Profiles.bernoulli(random.random((3, 512)))
-    return profiles.posterior(random.integers(0, 2, (20_000, 512), dtype=np.uint8)).sum(axis=0).tolist()
+    return (
+        profiles.posterior(random.integers(0, 2, (20_000, 512), dtype=np.uint8))
+        .sum(axis=0)
+        .tolist()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -180,4 +185,7 @@ def test_python_threads_score_at_once():
 def test_importing_loads_nothing_heavy_and_honours_the_thread_setting():
     code = "import sys, tallymix; print(tallymix.info()['threads'], {'sklearn', 'matplotlib', 'pandas'} & set(sys.modules))"
     environment = os.environ | {"OMP_NUM_THREADS": "5"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "5 set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        == "5 set()\n"
+    )

@@ -3,10 +3,9 @@
 import cohorts
 import numpy as np
 import pytest
+import tallymix as tm
 from accuracy import CLASSIFICATION, CLUSTERING, cross_validated
 from sklearn.metrics import adjusted_mutual_info_score
-
-import tallymix as tm
 
 UNIDENTIFIED = ("values_K3", "cheating_K3")
 
@@ -36,19 +35,38 @@ def test_posterior_clusters_of_the_gliomas(data):
 def test_every_polca_reference_fit(data):
     for reference, X, covariates in cohorts.polca_models(data):
         name, clusters = reference["id"], reference["K"]
-        model = tm.LatentClassModel(clusters, alpha=0, burden=False, random_state=0).fit(X, covariates=covariates)
+        model = tm.LatentClassModel(clusters, alpha=0, burden=False, random_state=0).fit(
+            X, covariates=covariates
+        )
         assert model.log_likelihood_ == pytest.approx(reference["loglik"], abs=1e-3), name
         figures, errors = model.fit_statistics(), model.standard_errors()
-        pairs = {"n_parameters": "npar", "df": "resid_df", "aic": "aic", "bic": "bic", "g2": "G2", "x2": "X2"}
-        assert figures[list(pairs)].tolist() == pytest.approx([reference[key] for key in pairs.values()], rel=1e-3), name
-        assert any("not identified" in note for note in model.notes_) == (name in UNIDENTIFIED), name
+        pairs = {
+            "n_parameters": "npar",
+            "df": "resid_df",
+            "aic": "aic",
+            "bic": "bic",
+            "g2": "G2",
+            "x2": "X2",
+        }
+        assert figures[list(pairs)].tolist() == pytest.approx(
+            [reference[key] for key in pairs.values()], rel=1e-3
+        ), name
+        assert any("not identified" in note for note in model.notes_) == (name in UNIDENTIFIED), (
+            name
+        )
         if name in (*UNIDENTIFIED, "carcinoma_K4"):
             continue
         inside = ~errors.profiles.boundary
         for column, key in (("estimate", "probs"), ("se", "probs_se")):
-            expected = np.hstack([np.reshape(reference[key][item], (clusters, -1)) for item in reference["items"]])
-            np.testing.assert_allclose(errors.profiles[column][inside], expected.ravel()[inside], atol=1e-3, err_msg=name)
+            expected = np.hstack(
+                [np.reshape(reference[key][item], (clusters, -1)) for item in reference["items"]]
+            )
+            np.testing.assert_allclose(
+                errors.profiles[column][inside], expected.ravel()[inside], atol=1e-3, err_msg=name
+            )
         np.testing.assert_allclose(model.weights_, reference["class_shares"], atol=1e-3)
         if covariates is not None:
             np.testing.assert_allclose(model.coefficients_, reference["coef"], atol=2e-3)
-            np.testing.assert_allclose(errors.coefficients.se, np.ravel(reference["coef_se"], "F"), rtol=1e-2)
+            np.testing.assert_allclose(
+                errors.coefficients.se, np.ravel(reference["coef_se"], "F"), rtol=1e-2
+            )

@@ -1,6 +1,5 @@
-from sklearn.utils.estimator_checks import parametrize_with_checks
-
 import tallymix as tm
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 
 def expected_failures(_):

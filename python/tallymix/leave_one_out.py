@@ -10,7 +10,9 @@ from tallymix.matrix import FeatureMatrix
 from tallymix.model import Model
 
 
-def leave_one_out(model: Model, alpha: float | None, X: FeatureMatrix, codes: Array, threads: int | None) -> Array:
+def leave_one_out(
+    model: Model, alpha: float | None, X: FeatureMatrix, codes: Array, threads: int | None
+) -> Array:
     """The posterior of each training row once it has left the counts of its own class.
 
     `alpha` is the pseudo-count, or `None` for empirical Bayes.
@@ -47,9 +49,7 @@ def leave_one_out(model: Model, alpha: float | None, X: FeatureMatrix, codes: Ar
         scores[members, own] += change
     with np.errstate(divide="ignore", invalid="ignore"):
         priors = np.tile(model.profiles.prevalence, (len(scores), 1))
-        priors[np.arange(len(scores)), codes] *= np.maximum(
-            1 - 1 / counts.sizes[codes], 0
-        )
+        priors[np.arange(len(scores)), codes] *= np.maximum(1 - 1 / counts.sizes[codes], 0)
         joint = model.scorer.core.conclude(
             scores, model.profiles.prevalence, "calibrated"
         ) + np.log(priors)

@@ -50,7 +50,9 @@ class Posterior:
         """The posterior probability of each number of clusters that hold a sample."""
         occupied = np.count_nonzero(self.sizes, axis=-1).ravel()
         found = np.bincount(occupied, minlength=self.sizes.shape[-1] + 1)[1:] / len(occupied)
-        return pd.Series(found, pd.RangeIndex(1, len(found) + 1, name="clusters"), name="probability")
+        return pd.Series(
+            found, pd.RangeIndex(1, len(found) + 1, name="clusters"), name="probability"
+        )
 
     def _drawn_profiles(self, features: slice, repeats: int, random: np.random.Generator) -> Array:
         """(draws, clusters, slots): fresh draws for a run of features, given each kept draw."""
@@ -80,7 +82,9 @@ class Posterior:
         sizes = self.sizes[:, :: self.thinning].reshape(-1, clusters)
         for probabilities, size in zip(drawn, sizes, strict=True):
             shares = random.dirichlet(size + self.share_alpha)
-            posterior = Profiles(chosen.schema, self.profiles.clusters, probabilities, shares).posterior(chosen)
+            posterior = Profiles(
+                chosen.schema, self.profiles.clusters, probabilities, shares
+            ).posterior(chosen)
             together += posterior @ posterior.T / len(drawn)
         together[positions[:, None] == positions] = 1
         return together
@@ -93,9 +97,17 @@ class Posterior:
         else:
             random, repeats = np.random.default_rng(0), -(-1000 // len(self.concentrations))
             bands = (slice(start, start + 128) for start in range(0, len(schema), 128))
-            limits = [np.quantile(self._drawn_profiles(band, repeats, random), tails, axis=0) for band in bands]
+            limits = [
+                np.quantile(self._drawn_profiles(band, repeats, random), tails, axis=0)
+                for band in bands
+            ]
             lower, upper = np.concatenate(limits, axis=-1)
-        return schema.table(self.profiles.clusters, probability=self.profiles.probabilities, lower=lower, upper=upper)
+        return schema.table(
+            self.profiles.clusters,
+            probability=self.profiles.probabilities,
+            lower=lower,
+            upper=upper,
+        )
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The shares and the traced probabilities: `mean, sd, lower, upper, r_hat, ess`.
@@ -104,7 +116,9 @@ class Posterior:
         """
         schema, clusters = self.profiles.schema, self.profiles.clusters
         slots = np.tile(self.traced_slots, len(clusters))
-        traces = np.concatenate([self.shares, self.probabilities.reshape(*self.shares.shape[:2], -1)], axis=-1)
+        traces = np.concatenate(
+            [self.shares, self.probabilities.reshape(*self.shares.shape[:2], -1)], axis=-1
+        )
         blank = [None] * len(clusters)
         lower, upper = np.quantile(traces, _tails(level), axis=(0, 1))
         r_hat, ess = _convergence(traces)
@@ -112,7 +126,9 @@ class Posterior:
             {
                 "parameter": ["share"] * len(clusters) + ["probability"] * len(slots),
                 "cluster": [*clusters, *clusters.repeat(len(self.traced_slots))],
-                "feature": np.array([*blank, *schema.features[schema.slot_features[slots]]], object),
+                "feature": np.array(
+                    [*blank, *schema.features[schema.slot_features[slots]]], object
+                ),
                 "level": np.array([*blank, *schema.slot_levels[slots]], object),
                 "mean": traces.mean(axis=(0, 1)),
                 "sd": traces.std(axis=(0, 1)),
@@ -130,10 +146,17 @@ class Posterior:
             return f"Convergence was not checked, since that needs arviz-stats; {INSTALL}."
         occupied = self.sizes.mean(axis=(0, 1)) >= min(1, self.sizes.mean())
         traced = self.probabilities[:, :, occupied]
-        watched = np.argsort(-np.ptp(traced.mean(axis=(0, 1)), axis=0))[: max(WATCHED // occupied.sum(), 1)]
+        watched = np.argsort(-np.ptp(traced.mean(axis=(0, 1)), axis=0))[
+            : max(WATCHED // occupied.sum(), 1)
+        ]
         parts = self.log_likelihood, self.shares[..., occupied], traced[..., watched]
-        r_hat, ess = _convergence(np.concatenate([p.reshape(*self.shares.shape[:2], -1) for p in parts], axis=-1))
-        worst, fewest = np.nan_to_num(r_hat, nan=1).max(), np.nan_to_num(ess, nan=self.log_likelihood.size).min()
+        r_hat, ess = _convergence(
+            np.concatenate([p.reshape(*self.shares.shape[:2], -1) for p in parts], axis=-1)
+        )
+        worst, fewest = (
+            np.nan_to_num(r_hat, nan=1).max(),
+            np.nan_to_num(ess, nan=self.log_likelihood.size).min(),
+        )
         if worst <= MOST_R_HAT and fewest >= LEAST_ESS:
             return None
         return (
@@ -146,7 +169,10 @@ class Posterior:
         if find_spec("arviz_base") is None:
             raise ImportError(f"to_arviz needs arviz-base; {INSTALL}")
         schema, slots = self.profiles.schema, self.traced_slots
-        names = [f"{schema.name(schema.slot_features[slot])}={schema.slot_levels[slot]}" for slot in slots]
+        names = [
+            f"{schema.name(schema.slot_features[slot])}={schema.slot_levels[slot]}"
+            for slot in slots
+        ]
         return import_module("arviz_base").from_dict(
             {
                 "posterior": {
@@ -163,9 +189,18 @@ class Posterior:
     def __repr__(self) -> str:
         chains, draws, clusters = self.shares.shape
         lower, upper = np.quantile(self.shares, _tails(0.95), axis=(0, 1))
-        table = pd.DataFrame({"cluster": range(clusters), "share": self.profiles.prevalence, "2.5%": lower, "97.5%": upper})
+        table = pd.DataFrame(
+            {
+                "cluster": range(clusters),
+                "share": self.profiles.prevalence,
+                "2.5%": lower,
+                "97.5%": upper,
+            }
+        )
         heading = f"Posterior of {clusters} clusters in {len(self.X):,} samples: {chains} chains of {draws:,} draws"
-        return "\n".join(filter(None, [heading, table.to_string(index=False, float_format="%.3f"), self.warning]))
+        return "\n".join(
+            filter(None, [heading, table.to_string(index=False, float_format="%.3f"), self.warning])
+        )
 
 
 def _tails(level: float) -> list[float]:
@@ -183,4 +218,6 @@ def _convergence(traces: Array) -> tuple[Array, Array]:
     # R-hat needs two chains, so a single one is compared with itself.
     compared = traces if len(traces) > 1 else traces[0, : 2 * half].reshape(2, half, -1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return statistics.rhat(compared, chain_axis=0, draw_axis=1), statistics.ess(traces, chain_axis=0, draw_axis=1)
+        return statistics.rhat(compared, chain_axis=0, draw_axis=1), statistics.ess(
+            traces, chain_axis=0, draw_axis=1
+        )

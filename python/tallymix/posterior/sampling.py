@@ -71,10 +71,16 @@ def gibbs(
     fit = fit_mixture(data, settings, random)
     fit = fit.reordered(np.argsort(-fit.model.profiles.prevalence, kind="stable"))
     memberships = fit.memberships(data, threads)
-    prior = _prior(data, fit.model.counts, threads) if number is None else np.full(schema.n_slots, number)
+    prior = (
+        _prior(data, fit.model.counts, threads)
+        if number is None
+        else np.full(schema.n_slots, number)
+    )
     # Each chain draws its own labels from the fit, so doubtful samples start apart.
     bounds = memberships.cumsum(axis=1)[:, :-1]
-    starts = [(random.random((len(X), 1)) >= bounds).sum(axis=1, dtype=np.int32) for _ in range(chains)]
+    starts = [
+        (random.random((len(X), 1)) >= bounds).sum(axis=1, dtype=np.int32) for _ in range(chains)
+    ]
     total = draws * chains
     slots = _most_telling(schema, fit.model.profiles, MOST_PROBABILITIES // (total * clusters))
     rows = np.arange(len(X) if len(X) * total <= MOST_LABELS else 0)
@@ -106,7 +112,8 @@ def gibbs(
     posterior = Posterior(
         X=X,
         profiles=Profiles(schema, pd.RangeIndex(clusters), mean, shares.mean(axis=(0, 1))),
-        membership=sum(record["memberships"] for record in records).reshape(-1, clusters)[:, order] / total,
+        membership=sum(record["memberships"] for record in records).reshape(-1, clusters)[:, order]
+        / total,
         shares=shares,
         sizes=trace("sizes", clusters)[..., order],
         log_likelihood=trace("log_likelihood"),
