@@ -138,7 +138,7 @@ def predict(
         By default, one for each core.
     """
     from tallymix.cli.inputs import Inputs
-    from tallymix.cli.score import run_predict
+    from tallymix.cli.predict import run_predict
 
     handling = {"handle_unknown": handle_unknown, "handle_absent": handle_absent}
     inputs = Inputs(data, reading, sample_table)

@@ -1,6 +1,6 @@
 """The files that a command names: its data, and the columns that describe the samples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +16,9 @@ from tallymix.matrix import FeatureMatrix, Schema
 from tallymix.matrix.join import join
 from tallymix.matrix.pairing import kind_of
 from tallymix.matrix.sources import part_of, sources_of
-from tallymix.readers import format_of, options_of, read, read_for, read_labels
-from tallymix.readers.formats import OPENING_OPTIONS
+from tallymix.readers import format_of, options_of, read, read_labels
+from tallymix.readers.formats import OPENING_OPTIONS, read_blocks
+from tallymix.readers.scoring import options_for
 from tallymix.readers.sheets import Sheet, open_sheet
 from tallymix.readers.values import value_of
 
@@ -138,14 +139,23 @@ class Inputs:
             parts = [read(file.path, **file.reader_options(names)) for file in self.files]
             return _joined(parts, [file.options.get("source") for file in self.files], how)
 
-    def read_for(self, model: Schema, how: str) -> FeatureMatrix:
-        """The joined data, read as the model's was."""
-        with stage("Reading"):
-            parts = [read_for(model, file.path, **file.reader_options(())) for file in self.files]
-            names = [file.options.get("source") for file in self.files]
-            for number, part in enumerate(parts if len(model.recipes) > 1 else []):
-                names[number] = names[number] or _model_source(part.schema, model, names)
-            return _joined(parts, names, how)
+    def blocks_for(self, model: Schema, how: str) -> Iterator[FeatureMatrix]:
+        """The data, read as the model's was: one file a block at a time, and a join whole."""
+        readings = [
+            (file.path, options_for(model, file.path, **file.reader_options(())))
+            for file in self.files
+        ]
+        if len(readings) > 1:
+            yield self._as_sources_of(model, [read(path, **own) for path, own in readings], how)
+            return
+        for block in read_blocks(readings[0][0], **readings[0][1]):
+            yield self._as_sources_of(model, [block], how)
+
+    def _as_sources_of(self, model: Schema, parts: list[FeatureMatrix], how: str) -> FeatureMatrix:
+        names = [file.options.get("source") for file in self.files]
+        for number, part in enumerate(parts if len(model.recipes) > 1 else []):
+            names[number] = names[number] or _model_source(part.schema, model, names)
+        return _joined(parts, names, how)
 
     def column(self, name: str, X: FeatureMatrix) -> pd.Series:
         """A value for each sample: from the table, or else from a data file that has the column."""

@@ -1,9 +1,10 @@
 """AnnData objects and .h5ad files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tallymix.checks import examples
@@ -11,7 +12,7 @@ from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.cells import is_sparse, label
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
 from tallymix.matrix.join import side_by_side
-from tallymix.readers.blocks import described, distinct_names
+from tallymix.readers.blocks import block_samples, described, distinct_names, runs_of
 from tallymix.readers.cell_counts import pack_counts, threshold_notes
 from tallymix.readers.extras import import_extra
 from tallymix.readers.text import existing_file
@@ -39,6 +40,20 @@ def read_anndata(
     missing
         A further code for a missing cell.
     """
+    (X,) = anndata_blocks(**locals(), whole=True)
+    return X
+
+
+def anndata_blocks(
+    data: Any,
+    *,
+    whole: bool = False,
+    layer: str | None = None,
+    binarize: float | None = None,
+    levels: Any = None,
+    missing: Any = None,
+) -> Iterator[FeatureMatrix]:
+    """`read_anndata`, a block of cells at a time. A CSC matrix is one block."""
     if isinstance(levels, Mapping):
         raise ValueError("levels= takes one sequence for all the features of AnnData")
     options = {
@@ -48,7 +63,9 @@ def read_anndata(
     }
     if not isinstance(data, str | os.PathLike):
         cells = _chosen(data.X if layer is None else None, data.layers, layer, "the AnnData")
-        return _packed(cells, data.obs_names, data.var_names, "the AnnData", layer, options)
+        names = data.obs_names, data.var_names
+        yield from _packed(cells, *names, "the AnnData", layer, options, whole)
+        return
     io, h5py = import_extra("anndata.io", "anndata"), import_extra("h5py", "anndata")
     path = existing_file(data)
     try:
@@ -57,12 +74,19 @@ def read_anndata(
             cells = _chosen(file.get("X"), file.get("layers", {}), layer, path)
             if isinstance(cells, h5py.Group):
                 cells = io.sparse_dataset(cells)
-            samples, features = (io.read_elem(file[axis]).index for axis in ("obs", "var"))
-            return _packed(cells, samples, features, path, layer, options)
+            samples, features = (_index(io, file[axis]) for axis in ("obs", "var"))
+            yield from _packed(cells, samples, features, path, layer, options, whole)
     except (OSError, KeyError) as error:
         raise ValueError(
             f"{path} is truncated, corrupt or not an .h5ad file ({error}); write or copy it again"
         ) from None
+
+
+def _index(io: Any, frame: Any) -> pd.Index:
+    """The names in `obs` or `var`, without their other columns where the file stores them apart."""
+    if "_index" not in frame.attrs:
+        return io.read_elem(frame).index
+    return pd.Index(np.asarray(io.read_elem(frame[frame.attrs["_index"]])))
 
 
 def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any) -> Any:
@@ -76,8 +100,14 @@ def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any)
 
 
 def _packed(
-    cells: Any, rows: pd.Index, columns: pd.Index, place: Any, layer: str | None, options: Any
-) -> FeatureMatrix:
+    cells: Any,
+    rows: pd.Index,
+    columns: pd.Index,
+    place: Any,
+    layer: str | None,
+    options: Any,
+    whole: bool,
+) -> Iterator[FeatureMatrix]:
     samples, features = (
         distinct_names(rows, "cell", place),
         distinct_names(columns, "feature", place),
@@ -93,13 +123,18 @@ def _packed(
         stored = cells.nnz if is_sparse(cells) else len(cells.group["data"])
     # A stored value takes up to eight bytes.
     step = max(1, length * (BLOCK_CELLS // 4) // max(stored, 1))
+    step = step if by_column or whole else min(step, block_samples(len(features)))
     spans = [slice(start, min(start + step, length)) for start in range(0, length, step)]
     if by_column:
-        X = side_by_side([pack_counts(cells[:, s], features[s], place, **options) for s in spans])
+        runs = [pack_counts(cells[:, span], features[span], place, **options) for span in spans]
+        pieces = iter([side_by_side(runs)])
     else:
-        blocks = [pack_counts(cells[span], features, place, **options) for span in spans]
-        X = FeatureMatrix.stack(blocks) if len(blocks) > 1 else blocks[0]
+        pieces = (pack_counts(cells[span], features, place, **options) for span in spans)
     notes = [f"Read the layer {layer!r}."] * (layer is not None)
-    recipe = {"format": "anndata", "options": options | {"layer": layer}}
     notes += threshold_notes(options["binarize"])
-    return described(X, samples, features, "cells", recipe, notes)
+    recipe = {"format": "anndata", "options": options | {"layer": layer}}
+    start = 0
+    for run, _ in runs_of(pieces, lambda piece: piece.shape, whole):
+        X = FeatureMatrix.stack(run) if len(run) > 1 else run[0]
+        yield described(X, samples[start : start + len(X)], features, "cells", recipe, notes)
+        start += len(X)

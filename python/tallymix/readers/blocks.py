@@ -1,14 +1,40 @@
-"""Finishes a matrix that was packed a block at a time: its names, source, recipe and notes."""
+"""Matrices that are packed a block at a time: how large a block is, and how it is described."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tallymix.checks import Array, examples
 from tallymix.matrix import FeatureMatrix
+from tallymix.matrix.feature_matrix import BLOCK_CELLS
+
+Piece = TypeVar("Piece")
+#: Each block is matched to the model anew, which a block of few samples would not repay.
+FEWEST_SAMPLES, MOST_SAMPLES = 1 << 10, 1 << 16
+
+
+def block_samples(features: int) -> int:
+    """How many samples are scored at a time."""
+    return min(max(BLOCK_CELLS // features, FEWEST_SAMPLES), MOST_SAMPLES)
+
+
+def runs_of(
+    pieces: Iterable[Piece], shape: Callable[[Piece], tuple[int, int]], whole: bool
+) -> Iterator[tuple[list[Piece], bool]]:
+    """Gathers pieces into blocks of samples, or into one, and says which block is the last."""
+    run: list[Piece] = []
+    held = 0
+    for piece in pieces:
+        samples, features = shape(piece)
+        if not whole and held >= block_samples(features):
+            yield run, False
+            run, held = [], 0
+        run.append(piece)
+        held += samples
+    yield run, True
 
 
 def distinct_names(names: Iterable[Any], what: str, place: Any) -> pd.Index:

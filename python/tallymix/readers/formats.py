@@ -1,7 +1,7 @@
 """Tells which format a path is in, and hands it to that format's reader."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tallymix.readers.values import key_of
 
 FORMATS = ("table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata", "10x")
 OPENING_OPTIONS = ("sep", "encoding", "sheet")
+_BY_SAMPLE = ("table", "plink", "anndata")
 _BY_SUFFIX = {
     ".maf": "maf",
     ".bed": "plink",
@@ -33,19 +34,37 @@ def read(path: PathLike, format: str | None = None, **options: Any) -> FeatureMa
     `format` is one of "table", "maf", "cna", "cbioportal", "plink", "vcf", "anndata" and "10x".
     The options go to that reader. The result's `notes` say what was dropped, merged or assumed.
     """
+    return _reader(_checked_format(path, format, options))(path, **options)
+
+
+def read_blocks(
+    path: PathLike, format: str | None = None, **options: Any
+) -> Iterator[FeatureMatrix]:
+    """`read`, a block of samples at a time; in one block, if the format is not stored by sample.
+
+    The last block has the levels and notes of the whole file. A fault may show only at its end.
+    """
+    format = _checked_format(path, format, options)
+    if format in _BY_SAMPLE:
+        yield from _reader(format, "{}_blocks")(path, **options)
+    else:
+        yield _reader(format)(path, **options)
+
+
+def _checked_format(path: PathLike, format: str | None, options: dict[str, Any]) -> str:
     format = format or format_of(path, **options)
     if unknown := [name for name in options if name not in options_of(format)]:
         raise ValueError(
             f"{path} is read as {format!r}, which has no option {examples(unknown)}; its options "
             f"are {', '.join(options_of(format))}. If the format is wrong, pass format="
         )
-    return _reader(format)(path, **options)
+    return format
 
 
-def _reader(format: str) -> Callable[..., FeatureMatrix]:
+def _reader(format: str, name: str = "read_{}") -> Callable[..., Any]:
     check_choice("format", format, FORMATS)
     module = import_module(f"tallymix.readers.{'tenx' if format == '10x' else format}")
-    return getattr(module, f"read_{format}")
+    return getattr(module, name.format(format))
 
 
 def options_of(format: str) -> list[str]:

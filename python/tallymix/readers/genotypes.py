@@ -1,35 +1,28 @@
 """What PLINK and VCF files share: genotypes as counts of an allele, and the names of variants."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tallymix.checks import Array, examples
-from tallymix.matrix import FeatureMatrix
+from tallymix.matrix import FeatureMatrix, Schema
 from tallymix.matrix.alleles import COUNTED, LOCUS, OTHER, locus_names
-from tallymix.matrix.join import side_by_side
-from tallymix.readers.blocks import described
 from tallymix.readers.values import counted
 
+LEVELS = (0, 1, 2)
 #: The code for a missing genotype, which is bed-reader's.
 NO_CALL = -127
 _PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "26": "MT", "M": "MT"}
 
 
 def pack_genotypes(counts: Array) -> FeatureMatrix:
-    return FeatureMatrix(counts, levels=(0, 1, 2), missing=NO_CALL)
+    return FeatureMatrix(counts, levels=LEVELS, missing=NO_CALL)
 
 
-def genotype_matrix(
-    blocks: Sequence[FeatureMatrix],
-    samples: pd.Index,
-    variants: pd.DataFrame,
-    recipe: Mapping[str, Any],
-    notes: list[str],
-) -> FeatureMatrix:
-    """Joins runs of variants. `variants` has `chromosome, position, id` and the alleles as text."""
+def genotype_schema(variants: pd.DataFrame, recipe: Mapping[str, Any], notes: list[str]) -> Schema:
+    """`variants` has `chromosome, position, id` and the alleles, as text. Adds to `notes`."""
     codes, chromosomes = pd.factorize(variants["chromosome"])
     short = [name.removeprefix("chr") for name in chromosomes]
     prefixes = np.array([f"{_PLINK_CHROMOSOMES.get(name, name)}:" for name in short], dtype=object)
@@ -45,6 +38,12 @@ def genotype_matrix(
             f"Named {counted(len(places), 'variant')} by place and alleles, for want of an id of "
             f"their own: {examples(names[unusable])}."
         )
-    recipe = {**recipe, "kind": "genotypes"}
-    X = side_by_side(blocks)
-    return described(X, samples, pd.Index(names), "genotypes", recipe, notes, annotations)
+    size = len(names)
+    return Schema(
+        (LEVELS,),
+        np.zeros(size, np.intp),
+        np.zeros(size, bool),
+        pd.Index(names),
+        {"source": np.full(size, "genotypes", dtype=object)} | annotations,
+        {"genotypes": {**recipe, "kind": "genotypes"}},
+    )

@@ -1,9 +1,11 @@
 """Which column names the samples, and whether those names can be used."""
 
 import re
+from array import array
 from collections.abc import Container, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tallymix.checks import MAX_UNDECLARED_LEVELS, examples
@@ -55,6 +57,31 @@ def _cannot_be_feature(sheet: Sheet, block: Block) -> bool:
         return False
     others = (sheet.words(block.column(j).unique()) for j in range(1, min(len(sheet.header), 50)))
     return all(set(values).isdisjoint(column) for column in others)
+
+
+class SampleNames:
+    """Hands out the names in each block of a column, and keeps only their hashes to check them."""
+
+    def __init__(self, sheet: Sheet, column: int | None) -> None:
+        self.sheet, self.column = sheet, column
+        # A blank name then shows as a repeat.
+        self.hashes, self.latest = array("q", [hash("")]), list[str]()
+
+    def of(self, block: Block) -> list[str]:
+        if self.column is not None:
+            self.latest = self.sheet.words(block.column(self.column))
+            if (heading := self.sheet.header[self.column]) and heading in self.latest:
+                raise self.sheet.error("the header is repeated among the rows; remove the repeat")
+            self.hashes.extend(map(hash, self.latest))
+        return self.latest
+
+    def check(self) -> None:
+        """Once all blocks are read. Equal hashes are settled by reading the names again."""
+        hashes = np.frombuffer(self.hashes, np.int64)
+        hashes.sort()
+        if self.column is not None and (hashes[1:] == hashes[:-1]).any():
+            checked_names(self.sheet, list(self.sheet.gather([self.column])[0]), "sample")
+        refuse_total(self.sheet, self.latest)
 
 
 def checked_names(sheet: Sheet, names: Sequence[str], what: str) -> pd.Index:

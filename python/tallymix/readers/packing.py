@@ -15,6 +15,9 @@ from tallymix.matrix.feature_matrix import FeatureMatrix
 from tallymix.matrix.recode import recode
 from tallymix.matrix.schema import BINARY, Levels, Schema, sorted_levels
 
+#: Sets of values, and the set that each feature was seen to hold.
+Seen = tuple[list[Levels], Array]
+
 
 @dataclass
 class Part:
@@ -61,10 +64,10 @@ def check_level_count(name: Any, values: Sequence[Any]) -> None:
         )
 
 
-def values_seen(parts: list[Part]) -> tuple[list[Levels], Array]:
+def values_seen(runs: list[Seen]) -> Seen:
     """What each feature holds in any of these runs of rows."""
-    firsts, ids = distinct(*(part.ids for part in parts))
-    return [sorted_levels(v for p in parts for v in p.seen[p.ids[j]]) for j in firsts], ids
+    firsts, merged = distinct(*(ids for _, ids in runs))
+    return [sorted_levels(v for seen, ids in runs for v in seen[ids[j]]) for j in firsts], merged
 
 
 def beside(parts: list[Part]) -> Part:

@@ -1,17 +1,21 @@
 """PLINK 1 filesets: .bed, .bim and .fam."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.alleles import COUNTED, OTHER
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
-from tallymix.readers.blocks import distinct_names
+from tallymix.matrix.join import side_by_side
+from tallymix.readers.blocks import block_samples, distinct_names
 from tallymix.readers.extras import import_extra
-from tallymix.readers.genotypes import genotype_matrix, pack_genotypes
-from tallymix.readers.text import PathLike, existing_file
+from tallymix.readers.genotypes import genotype_schema, pack_genotypes
+from tallymix.readers.text import PathLike, existing_file, line_blocks, open_text
 
 _SUFFIXES = (".bed", ".bim", ".fam")
 
@@ -25,40 +29,63 @@ def fileset(path: PathLike) -> list[Path]:
 def read_plink(path: PathLike) -> FeatureMatrix:
     """Reads a PLINK 1 fileset as samples x variants, each with the levels 0, 1 and 2: the count
     of A1. `path` is any of the three files, or their common stem."""
+    (X,) = plink_blocks(path, whole=True)
+    return X
+
+
+def plink_blocks(path: PathLike, *, whole: bool = False) -> Iterator[FeatureMatrix]:
+    """`read_plink`, a block of samples at a time."""
     bed_reader = import_extra("bed_reader", "plink")
     bed, bim, fam = map(existing_file, fileset(path))
-    variants = _six_columns(bim, ["chromosome", "id", "morgans", "position", COUNTED, OTHER])
-    people = _six_columns(fam, ["family", "id", "father", "mother", "sex", "phenotype"])
-    notes, names = ["Each genotype is the count of allele A1."], people["id"]
-    if not names.is_unique:
-        names = people["family"] + "_" + names
-        notes.append("Individual ids repeat, so samples are named FID_IID.")
-    samples = distinct_names(names, "sample", fam)
-    size, expected = bed.stat().st_size, 3 + len(variants) * -(-len(people) // 4)
+    notes = ["Each genotype is the count of allele A1."]
+    samples = _sample_names(fam, notes)
+    variants = _fields(bim, {"chromosome": 0, "id": 1, "position": 3, COUNTED: 4, OTHER: 5})
+    schema = genotype_schema(variants.to_pandas(), {"format": "plink", "options": {}}, notes)
+    size, expected = bed.stat().st_size, 3 + len(schema) * -(-len(samples) // 4)
     if size != expected:
         raise ValueError(
-            f"{bed} has {size:,} bytes, but {len(people):,} samples and {len(variants):,} variants "
+            f"{bed} has {size:,} bytes, but {len(samples):,} samples and {len(schema):,} variants "
             f"need {expected:,}; it is truncated, or its .bim or .fam belongs to another fileset"
         )
-    step = max(1, BLOCK_CELLS // len(people))
+    height = len(samples) if whole else min(len(samples), block_samples(len(schema)))
+    width = max(1, BLOCK_CELLS // height)
     try:
-        with bed_reader.open_bed(bed, iid_count=len(people), sid_count=len(variants)) as file:
-            blocks = [
-                pack_genotypes(file.read(np.s_[:, start : start + step], dtype="int8"))
-                for start in range(0, len(variants), step)
-            ]
+        with bed_reader.open_bed(bed, iid_count=len(samples), sid_count=len(schema)) as file:
+            for top in range(0, len(samples), height):
+                rows = slice(top, top + height)
+                runs = [
+                    pack_genotypes(file.read((rows, slice(left, left + width)), dtype="int8"))
+                    for left in range(0, len(schema), width)
+                ]
+                names = pd.Index(samples[rows].to_numpy())
+                yield FeatureMatrix.wrap(side_by_side(runs).core, schema, names, tuple(notes))
     except ValueError as error:
         raise ValueError(f"{bed} is corrupt ({error}); write it again with --make-bed") from None
-    return genotype_matrix(blocks, samples, variants, {"format": "plink", "options": {}}, notes)
 
 
-def _six_columns(path: Path, names: list[str]) -> pd.DataFrame:
-    fix = "each line needs six fields; check that the file is complete"
-    try:
-        table = pd.read_csv(path, sep=r"\s+", header=None, dtype=object, na_filter=False, quoting=3)
-    except ValueError as error:
-        raise ValueError(f"{path} cannot be read ({str(error).strip()}): {fix}") from None
-    short = np.flatnonzero(table[5] == "") if table.shape[1] == len(names) else [0]
-    for row in short[:1]:
-        raise ValueError(f"{path}, line {row + 1:,}: {fix}")
-    return table.set_axis(names, axis=1)
+def _sample_names(fam: Path, notes: list[str]) -> pa.ChunkedArray:
+    families, names = _fields(fam, {"family": 0, "id": 1}).columns
+    if len(names.unique()) < len(names):
+        names = pc.binary_join_element_wise(families, names, "_")
+        distinct_names(names.to_numpy(), "sample", fam)
+        notes.append("Individual ids repeat, so samples are named FID_IID.")
+    return names
+
+
+def _fields(path: Path, wanted: dict[str, int]) -> pa.Table:
+    """Some of the six fields of each line, by position."""
+    fix, tables, line = "each line needs six fields; check that the file is complete", [], 1
+    with open_text(path) as text:
+        for block in line_blocks(text):
+            lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([block]), "\n").values)
+            rows, filled = pc.ascii_split_whitespace(lines), pc.binary_length(lines).to_numpy() > 0
+            for row in np.flatnonzero(filled & (np.diff(rows.offsets) != 6))[:1]:
+                raise ValueError(f"{path}, line {line + row:,}: {fix}")
+            starts = rows.offsets.to_numpy()[:-1][filled]
+            tables.append(
+                pa.table({key: rows.values.take(starts + j) for key, j in wanted.items()})
+            )
+            line += len(lines) - 1
+    if not any(map(len, tables)):
+        raise ValueError(f"{path} is empty: {fix}")
+    return pa.concat_tables(tables)

@@ -19,6 +19,11 @@ def read_for(schema: Schema, path: PathLike, **options: Any) -> FeatureMatrix:
     Given options override those. Columns of a table that the model does not use are left out,
     whatever they hold. `panel=` is for MAFs, and is ignored for other formats.
     """
+    return read(path, **options_for(schema, path, **options))
+
+
+def options_for(schema: Schema, path: PathLike, **options: Any) -> dict[str, Any]:
+    """The format and options with which `read_for` reads."""
     kinds = {source: kind_of(schema, source) for source in sources_of(schema)}
     format = options.pop("format", None)
     if format is None:
@@ -56,4 +61,4 @@ def read_for(schema: Schema, path: PathLike, **options: Any) -> FeatureMatrix:
         options.pop("panel", None)
     accepted = options_of(format)
     replayed = {k: value for k, value in replayed.items() if k in accepted and value is not None}
-    return read(path, format, **replayed | options)
+    return {"format": format} | replayed | options

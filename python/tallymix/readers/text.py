@@ -95,11 +95,17 @@ def separator_of(lines: list[str]) -> str:
         return "\t"  # A single column has no separator.
 
 
+def line_blocks(text: TextIO) -> Iterator[str]:
+    """The rest of the text, in blocks of whole lines."""
+    while block := text.read(BLOCK_CHARACTERS) + text.readline():
+        yield block
+
+
 def split_blocks(
     text: TextIO, separator: str, quoted: bool, line: int
 ) -> Iterator[tuple[pa.ListArray, Array]]:
     """The cells of each remaining row, and its line number. `line` lines are read already."""
-    while block := text.read(BLOCK_CHARACTERS) + text.readline():
+    for block in line_blocks(text):
         if quoted and '"' in block:
             pieces = block.split('"')
             inside = "".join(pieces[1::2])

@@ -15,9 +15,10 @@ from tallymix.checks import Array
 from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.alleles import COUNTED, OTHER
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
+from tallymix.matrix.join import side_by_side
 from tallymix.readers.blocks import distinct_names
 from tallymix.readers.extras import import_extra
-from tallymix.readers.genotypes import NO_CALL, genotype_matrix, pack_genotypes
+from tallymix.readers.genotypes import NO_CALL, genotype_schema, pack_genotypes
 from tallymix.readers.text import PathLike, existing_file
 
 # cyvcf2's codes for "." and for the end of a call that is shorter than others in its record.
@@ -62,7 +63,8 @@ def read_vcf(path: PathLike, *, pass_only: bool = False) -> FeatureMatrix:
     table = pd.DataFrame(variants, columns=["chromosome", "position", "id", COUNTED, OTHER])
     recipe = {"format": "vcf", "options": {"pass_only": bool(pass_only)}}
     notes.insert(0, "Each genotype is the count of the ALT allele.")
-    return genotype_matrix(blocks, samples, table, recipe, notes + doubts)
+    schema = genotype_schema(table, recipe, notes)
+    return FeatureMatrix.wrap(side_by_side(blocks).core, schema, samples, (*notes, *doubts))
 
 
 def _check_ending(path: Path) -> list[str]:

@@ -1,0 +1,127 @@
+"""What the words of a table stand for, and which levels its features then have."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tallymix.checks import examples
+from tallymix.matrix import Schema
+from tallymix.matrix.cells import Cells, Container
+from tallymix.matrix.coding import MISSING, code_of, distinct
+from tallymix.matrix.levels import Declared, declared_levels, settle, with_declared
+from tallymix.readers.packing import Part, Seen, check_level_count, pack_part
+from tallymix.readers.sheets import Sheet
+from tallymix.readers.values import counted, is_missing, value_of
+
+_FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+
+
+class Meaning:
+    """Turns the distinct words of a block into values, and packs the block."""
+
+    def __init__(
+        self, table: Sheet, missing: list[Any], binarize: Any, fold: bool, known: Iterable[Any]
+    ) -> None:
+        self.table, self.binarize, self.fold = table, binarize, fold
+        self.missing = {value_of(code) if isinstance(code, str) else code for code in missing}
+        self.known = {level for level in known if isinstance(level, str)}
+        self.spellings = {level.lower(): level for level in sorted(self.known)}
+        self.gaps: set[str] = set()
+
+    def value(self, word: str) -> Any:
+        if word in self.known and not self.fold:
+            return word if is_missing(word) or str(value_of(word)) != word else value_of(word)
+        value = value_of(word, self.table.decimal_comma)
+        if value in self.missing or (is_missing(word) and word not in self.known):
+            self.gaps.add(word)
+            return None
+        if isinstance(value, str):
+            return self.spellings.get(word.lower(), word.lower()) if self.fold else word
+        return value if self.binarize is None else int(value > self.binarize)
+
+    def pack(self, codes: Any, words: pa.Array, names: list[str]) -> Part:
+        # The words of a block include those of columns that are not wanted.
+        used = np.zeros(len(words), bool)
+        used[codes if len(words) > 8 else slice(None)] = True
+        values = np.full(len(words), None)
+        values[used] = [self.value(word) for word in self.table.words(words.filter(used))]
+        try:
+            part = pack_part(codes, values.tolist(), names)
+        except ValueError as error:
+            raise self.table.error(f"{error} with exclude=") from None
+        for number, seen in enumerate(part.seen):
+            for word in (value for value in seen if isinstance(value, str)):
+                if self.binarize is not None or word in _FORMULA_ERRORS:
+                    raise self.table.error(
+                        f"feature {names[np.argmax(part.ids == number)]!r} holds {word!r}, which "
+                        "is not a number; correct it, pass it as missing=, or use exclude="
+                    )
+        return part
+
+    def notes(self) -> list[str]:
+        words = sorted(self.gaps - {""})
+        return (
+            [f"Read as missing: {examples(words, 8)}."] * bool(words)
+            + [f"Numbers above {self.binarize} are 1, the rest 0."] * (self.binarize is not None)
+            + ["Levels that differ only in letter case are merged."] * self.fold
+        )
+
+
+def settled(
+    table: Sheet,
+    held: Seen,
+    features: pd.Index,
+    levels: Any,
+    kinds: Any,
+    fold_case: bool | None,
+    like: Schema | None,
+) -> tuple[Schema, list[str]]:
+    """The levels and kinds of features that hold these values, and notes on those that look odd."""
+    cells = Cells(np.zeros((0, 0)), (0, len(features)))
+    declared: Declared = declared_levels(levels, cells, Schema.binary(len(features), features))
+    expected = declared
+    if like is not None and like.names is not None and levels is None:
+        expected = like.level_sets, like.level_ids[like.names.get_indexer(features)]
+    seen, seen_ids = held
+    firsts, cells.ids = distinct(seen_ids, expected[1])
+    mixed = np.zeros(len(firsts), bool)
+    for number, feature in enumerate(firsts):
+        name, own = features[feature], expected[1][feature]
+        allowed = expected[0][own] if own >= 0 else ()
+        values = [v for v in seen[seen_ids[feature]] if v in allowed or not is_missing(v)]
+        cells.vocabularies.append(dict(enumerate(values)))
+        check_level_count(name, values)
+        words = [value for value in values if isinstance(value, str)]
+        mixed[number] = own < 0 and 0 < len(words) < len(values)
+        if own < 0 and fold_case is None:
+            _refuse_spellings(table, name, words)
+        strays = [value for value in values if code_of(value, allowed) == MISSING]
+        if strays and declared[1][feature] >= 0:
+            raise table.error(
+                f"feature {name!r} holds {examples(strays)}, but its levels are {allowed}; add to "
+                "levels=, or use missing= or fold_case="
+            )
+    try:
+        schema = settle(Container(pd.DataFrame(), None, features), cells, expected, like is None)
+    except ValueError as error:
+        raise table.error(f"{error} with exclude=") from None
+    odd = np.flatnonzero(mixed[cells.ids])
+    notes = [
+        f"Numbers and text are mixed in {counted(len(odd), 'feature')}, such as {features[j]!r} "
+        f"({examples(schema.levels(j), 6)}); if the text means missing, pass it as missing=."
+        for j in odd[:1]
+    ]
+    return with_declared(schema, declared, kinds), notes
+
+
+def _refuse_spellings(table: Sheet, name: str, words: list[str]) -> None:
+    lower = [word.lower() for word in words]
+    if len(set(lower)) < len(lower):
+        alike = [word for word in words if lower.count(word.lower()) > 1]
+        raise table.error(
+            f"feature {name!r} has levels that differ only in letter case ({examples(alike, 6)}); "
+            "pass fold_case=True to merge them, or fold_case=False or levels= to keep them apart"
+        )
