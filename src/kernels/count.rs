@@ -171,20 +171,22 @@ fn fill_slots<S: Simd>(
     counts: &mut [Lanes],
 ) {
     let total = entries[entries.len() - 1].load(simd);
-    let usual = |feature: usize| {
-        columns.slots_of(feature).start + usize::from(sparse.entries.usual[feature])
+    let slot = |feature: usize, code: u8| {
+        (code != MISSING).then(|| columns.slots_of(feature).start + usize::from(code))
     };
-    for feature in 0..columns.features() {
-        counts[usual(feature)].store(total);
+    let usual = |feature: usize| slot(feature, sparse.entries.usual[feature]);
+    for usual in (0..columns.features()).filter_map(usual) {
+        counts[usual].store(total);
     }
     for (&(feature, code), count) in sparse.entries.cells.iter().zip(entries) {
-        let feature = feature as usize;
-        if code != MISSING {
-            counts[columns.slots_of(feature).start + usize::from(code)] = *count;
+        if let Some(slot) = slot(feature as usize, code) {
+            counts[slot] = *count;
         }
-        // A level that no row holds must come out as 0, not as rounding error.
-        let left = counts[usual(feature)].load(simd) - count.load(simd);
-        counts[usual(feature)].store(left.simd_gt(total * 1e-13).select(left, splat(simd, 0.0)));
+        if let Some(usual) = usual(feature as usize) {
+            // A level that no row holds must come out as 0, not as rounding error.
+            let left = counts[usual].load(simd) - count.load(simd);
+            counts[usual].store(left.simd_gt(total * 1e-13).select(left, splat(simd, 0.0)));
+        }
     }
 }
 

@@ -196,7 +196,7 @@ impl Changes {
 
     #[simd]
     fn score<S: Simd>(&self, simd: S, sparse: &Sparse, first_row: usize, out: &mut [Lanes]) {
-        let features = sparse.entries.usual.len();
+        let features = sparse.entries.usual.len() - sparse.entries.usually_missing;
         let is_missing = |&entry: &u32| sparse.entries.cells[entry as usize].1 == MISSING;
         for (row, out) in (first_row..).zip(out) {
             let entries = sparse.row(row);

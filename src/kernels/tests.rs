@@ -1,5 +1,7 @@
 //! Every kernel, at every instruction set, against sums written out cell by cell.
 
+use std::ops::Range;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::RngExt;
@@ -7,6 +9,7 @@ use rand::RngExt;
 use super::count::count;
 use super::count_hard::count_labelled;
 use super::score::score;
+use crate::matrix::sparse::{Entries, Sparse};
 use crate::matrix::{Columns, MISSING, Matrix, Storage};
 use crate::panel::Panel;
 use crate::random::stream;
@@ -22,10 +25,18 @@ pub fn random_matrix(
 ) -> (Matrix, Vec<Vec<usize>>) {
     let mut random = stream(seed, 0);
     let gaps: Vec<bool> = levels.iter().map(|_| seed % 2 == 1 && random.random_bool(0.5)).collect();
+    // One seed in four gives sparse storage in which any code may be the usual one.
+    let any_usual = seed % 4 == 3;
+    let usual = |(&levels, &gap): (&u8, &bool)| match any_usual {
+        true if gap && random.random_bool(0.5) => MISSING,
+        true => random.random_range(0..levels),
+        false => 0,
+    };
+    let usual: Vec<u8> = levels.iter().zip(&gaps).map(usual).collect();
     let mut cell = |feature: usize| match random.random_bool(unusual) {
         true if gaps[feature] && random.random_bool(0.3) => MISSING,
         true => random.random_range(0..levels[feature]),
-        false => 0,
+        false => usual[feature],
     };
     let codes: Vec<u8> = (0..rows * levels.len()).map(|index| cell(index % levels.len())).collect();
     let columns = Columns::new(levels).unwrap();
@@ -34,11 +45,23 @@ pub fn random_matrix(
         observed.map(|(&code, slots)| slots.start + usize::from(code)).collect()
     });
     let slots = slots.collect();
-    let matrix = Matrix::from_rows(rows, columns, gaps, |rows, out| {
-        out.copy_from_slice(&codes[rows.start * levels.len()..rows.end * levels.len()]);
-        Ok(())
-    });
-    let (matrix, mut decoded) = (matrix.unwrap(), vec![0; codes.len()]);
+    let codes_of = |rows: Range<usize>| &codes[rows.start * levels.len()..rows.end * levels.len()];
+    let matrix = if any_usual {
+        let fill = |entries: &Entries, row, out: &mut Vec<u32>| {
+            let cells = codes_of(row..row + 1).iter().enumerate();
+            cells.for_each(|(feature, &code)| entries.push(feature, code, out));
+            Ok(())
+        };
+        let sparse = Sparse::from_rows(Entries::new(&columns, &gaps, usual), rows, |_| 0, fill);
+        Matrix { rows, columns, gaps, storage: Storage::Sparse(sparse.unwrap()) }
+    } else {
+        let fill = |rows, out: &mut [u8]| {
+            out.copy_from_slice(codes_of(rows));
+            Ok(())
+        };
+        Matrix::from_rows(rows, columns, gaps, fill).unwrap()
+    };
+    let mut decoded = vec![0; codes.len()];
     matrix.decode(&mut decoded).unwrap();
     assert_eq!(decoded, codes);
     (matrix, slots)

@@ -125,6 +125,23 @@ impl Matrix {
         }
     }
 
+    /// Visits each feature that is missing in `row`.
+    pub fn missing(&self, row: usize, mut visit: impl FnMut(usize)) {
+        let mut check = |feature, code| {
+            if code == MISSING {
+                visit(feature);
+            }
+        };
+        match &self.storage {
+            Storage::Sparse(sparse) if sparse.entries.usually_missing > 0 => {
+                let mut codes = vec![0; self.features()];
+                self.write_codes(row, &mut codes);
+                codes.into_iter().enumerate().for_each(|(feature, code)| check(feature, code));
+            }
+            _ => self.cells(row, check),
+        }
+    }
+
     /// Fills `out` with the codes of whole rows, from row `first` on.
     pub fn write_codes(&self, first: usize, out: &mut [u8]) {
         for (row, codes) in (first..).zip(out.chunks_exact_mut(self.features().max(1))) {

@@ -4,7 +4,7 @@ use ndarray::{ArrayView2, s};
 
 use super::dense::{Dense, Layout};
 use super::sparse::{Entries, Sparse};
-use super::{Columns, Matrix, Storage};
+use super::{Columns, MISSING, Matrix, Storage};
 use crate::error::{Result, require, reserve};
 
 pub struct Snapshot {
@@ -43,8 +43,10 @@ impl Snapshot {
         let (columns, values) = (Columns::new(&self.levels)?, &self.values);
         require(gaps.len() == self.levels.len(), DAMAGED)?;
         let storage = if let Some(usual) = self.usual {
-            let levels =
-                usual.len() == gaps.len() && usual.iter().zip(&self.levels).all(|(a, b)| a < b);
+            let storable = |(feature, &code): (usize, &u8)| {
+                code < self.levels[feature] || (code == MISSING && gaps[feature])
+            };
+            let levels = usual.len() == gaps.len() && usual.iter().enumerate().all(storable);
             require(levels && values.len() > rows, DAMAGED)?;
             let entries = Entries::new(&columns, &gaps, usual);
             Storage::Sparse(Sparse::from_rows(

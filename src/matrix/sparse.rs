@@ -9,7 +9,9 @@ use crate::threads;
 /// Numbers the (feature, code) pairs other than each feature's usual one as *entries*.
 #[derive(Clone, Debug)]
 pub struct Entries {
+    /// This is `MISSING` for a feature that the data lacks, as for the genes off a panel.
     pub usual: Vec<u8>,
+    pub usually_missing: usize,
     first: Vec<u32>,
     /// The feature and code of each entry.
     pub cells: Vec<(u32, u8)>,
@@ -24,7 +26,8 @@ impl Entries {
             cells.extend(codes.filter(|&code| code != usual).map(|code| (feature as u32, code)));
         }
         first.push(cells.len() as u32);
-        Self { usual, first, cells }
+        let usually_missing = usual.iter().filter(|&&code| code == MISSING).count();
+        Self { usual, usually_missing, first, cells }
     }
 
     /// Appends the entry for a cell, unless the cell is the usual one.

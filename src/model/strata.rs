@@ -22,8 +22,8 @@ impl Pattern {
     /// The places of the missing features.
     pub fn missing(&self, matrix: &Matrix, places: &[u32]) -> Vec<u32> {
         let mut missing = Vec::new();
-        matrix.cells(self.row, |feature, code| {
-            if code == MISSING && places[feature] != OUTSIDE {
+        matrix.missing(self.row, |feature| {
+            if places[feature] != OUTSIDE {
                 missing.push(places[feature]);
             }
         });
@@ -103,7 +103,7 @@ fn summarise(matrix: &Matrix, places: &[u32], rows: Range<usize>) -> (Vec<u64>, 
                 sparse.cells(row, |feature, code| {
                     if counts(feature) {
                         *total = *total + u64::from(code == 1) - u64::from(usual[feature] == 1);
-                        if code == MISSING {
+                        if code == MISSING || usual[feature] == MISSING {
                             *hash = mix(*hash, feature as u64);
                         }
                     }
