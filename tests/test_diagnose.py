@@ -48,6 +48,19 @@ def test_correct_models_are_seldom_accused():
     assert accused <= 10
 
 
+def test_choosing_the_most_variable_of_many_features_is_no_misfit():
+    random = np.random.default_rng(0)
+    X, labels = random.random((60, 10_000)) < 0.03, np.arange(60) % 2
+    assert not diagnosed(X, labels, burden=False, n_replicates=39, max_features=50).misfit
+
+
+def test_unnamed_features_keep_their_numbers_where_some_are_left_out():
+    X, labels = cohort("dense", 11)
+    X[:, :3], X[:, 20] = 0, X[:, 10]
+    top = diagnosed(X, labels, n_replicates=19).dependence.iloc[0]
+    assert (top.feature_a, top.feature_b, top.pair) == (10, 20, "feature 10 & feature 20")
+
+
 @pytest.mark.parametrize("mixture", [False, True])
 def test_a_planted_pair_is_ranked_first(mixture):
     X, labels = cohort("dense", 1, 2000, 200)
@@ -96,7 +109,9 @@ def test_blocks_and_their_floor_lose_no_pair(monkeypatch):
     top = dependence.scan(X, np.zeros(len(labels)), 60, 25, 0.05, None)
     assert len(whole.strongest) == 60 * 59 // 2
     assert top.n_flagged == len(whole.flagged) > 25
-    pd.testing.assert_frame_equal(top.to_frame(), whole.to_frame().head(25))
+    screened = dependence.scan(X, np.zeros(len(labels)), 60, 25, 0.05, None, screen=True)
+    for part in (top, screened):
+        pd.testing.assert_frame_equal(part.to_frame(), whole.to_frame().head(25))
 
 
 def test_new_data_is_judged_fairly():

@@ -34,6 +34,20 @@ def test_one_hot_columns_are_found_and_folded(clean):
         tm.fold_one_hot(X, [["g0", "g1"]])
 
 
+def test_two_exclusive_drivers_side_by_side_are_not_one_hot(clean):
+    clean["g1"] *= 1 - clean.g0
+    assert tm.check_data(clean).kinds == []
+
+
+def test_unnamed_samples_and_features_keep_their_numbers(clean):
+    X = clean.to_numpy(copy=True)
+    X[:, 5:8] = np.eye(3)[np.arange(300) % 3]
+    X[50] = X[40]
+    X[:3, 8:] = X[:, :5] = 0
+    assert "(40 and 50)" in repr(tm.check_data(X))
+    assert tm.fold_one_hot(X).features.tolist() == [*range(5), *range(8, 200), "5|6|7"]
+
+
 def test_the_triples_of_the_splice_data(data):
     X = pd.read_csv(data / "uci/DNA.csv").drop(columns="Class")
     assert "one-hot" in tm.check_data(X).kinds

@@ -43,6 +43,14 @@ def test_the_oncoprint_keeps_missing_cells_distinct(fitted):
     assert gaps.sum() == gaps[rows(ax).index(r"$\nonsense$"), :60].sum() == 30
 
 
+def test_a_rare_cluster_stays_in_the_oncoprint():
+    y = np.repeat(["common", "rare"], [50_000, 5])
+    X = np.random.default_rng(0).random((len(y), 7)) < 0.5
+    ax = drawn(tm.plot.oncoprint, tm.ProfileClassifier(calibrate=False).fit(X, y), X, y)
+    assert ax.images[0].get_array().shape[:2] == (7, 1005)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["common", "rare"]
+
+
 def test_bars_add_up(fitted):
     model, X, _ = fitted
     assert sum(bar.get_width() for bar in drawn(tm.plot.certainty, model, X).patches) == len(X)

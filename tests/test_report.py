@@ -43,6 +43,19 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert set(NAMES) <= set(picture.itertext())
 
 
+def test_a_good_fit_that_found_little_says_so(tmp_path):
+    random = np.random.default_rng(0)
+    X, y = random.random((300, 8)) < 0.4, random.integers(2, size=300)
+    tm.write_report(tm.ProfileClassifier().fit(X, y), X, tmp_path / "page.html", y)
+    assert "not clearly more accurate" in Page(tmp_path / "page.html").text
+    X[:, :3] = random.random((300, 3)) < 0.3 + 0.4 * y[:, None]
+    model = tm.LatentClassModel(2, n_init=2, random_state=0).fit(X)
+    tm.write_report(model, X, tmp_path / "page.html")
+    text = Page(tmp_path / "page.html").text
+    assert "The groups overlap" in text
+    assert f"0{(model.predict(X) == 0).sum()}{model.weights_[0]:.1%}" in text
+
+
 @pytest.mark.parametrize("X", [[[1]], [[0, 1, None], [0, 1, None], [0, 0, None]]])
 def test_the_smallest_fits_have_a_report(tmp_path, X):
     tm.write_report(tm.LatentClassModel(1).fit(X), X, tmp_path / "page.html")

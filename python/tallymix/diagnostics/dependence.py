@@ -15,6 +15,7 @@ from scipy.special import gammainc, gammaln, ndtri_exp
 
 from tallymix import _core
 from tallymix.checks import Array
+from tallymix.diagnostics.findings import slot_name
 from tallymix.diagnostics.frequencies import Frequencies, columns
 from tallymix.matrix import FeatureMatrix
 
@@ -37,7 +38,7 @@ class Pairs:
     tested: int
     #: A log p-value below this is significant after Bonferroni's correction.
     log_limit: float
-    #: All the significant pairs, kept or not.
+    #: All the significant pairs, kept or not. A screen stops counting those that it cannot keep.
     n_flagged: int
 
     @property
@@ -62,6 +63,10 @@ class Pairs:
                 "level_b": schema.slot_levels[pairs["b"]],
                 "observed": pairs["observed"].astype(int),
                 "expected": pairs["expected"],
+                "pair": [
+                    f"{slot_name(schema, first)} & {slot_name(schema, second)}"
+                    for first, second in pairs[["a", "b"]].tolist()
+                ],
             }
         ).infer_objects()
 
@@ -92,27 +97,39 @@ def log_tail(excess: Array, variance: Array) -> Array:
     return np.minimum(np.log(2) + np.where(tail > 1e-290, np.log(np.maximum(tail, 1e-290)), far), 0)
 
 
-def chi_square(log_p: Array) -> Array:
+def chi_square(log_p: Array | float) -> Array:
     """The value of a chi-square with one degree of freedom that has this p-value."""
     return ndtri_exp(log_p - np.log(2)) ** 2
 
 
 def scan(
-    X: FeatureMatrix, strata: Array, most: int, keep: int, level: float, threads: int | None
+    X: FeatureMatrix,
+    strata: Array,
+    most: int,
+    keep: int,
+    level: float,
+    threads: int | None,
+    *,
+    screen: bool = False,
 ) -> Pairs:
-    """Tests all pairs of the `most` most variable features, and keeps the `keep` strongest."""
+    """Tests all pairs of the `most` most variable features, and keeps the `keep` strongest.
+
+    A `screen` is quicker, since it passes over any pair that cannot be both flagged and kept.
+    """
     chosen, kept = Frequencies.of(X).most_variable(most), np.zeros(0, PAIR)
     if len(chosen) < 2:
         return Pairs(X, kept, 0, -np.inf, 0)
     X, tested = columns(X, chosen), len(chosen) * (len(chosen) - 1) // 2
     slots, log_limit = tested_slots(Frequencies.of(X)), np.log(level / tested)
     owners, bits = X.schema.slot_features[slots], planes(X, slots, strata, threads)
-    tries, n_flagged, least = np.bincount(owners), 0, 0.0
+    tries, n_flagged, floor = np.bincount(owners), 0, log_limit if screen else 0.0
     # Blocks hold whole features. The first is small, since it has no floor to filter by.
     step = max(BLOCK_PAIRS // len(slots), 1)
     firsts = owners[np.r_[0, min(16, len(slots) - 1) : len(slots) : step]]
     edges = [*np.unique(np.searchsorted(owners, firsts)).tolist(), len(slots)]
     for start, stop in pairwise(edges):
+        # A pair's statistic never exceeds its squared z-score, so this floor loses none.
+        least = float(chi_square(floor))
         a, b, observed, expected, variance = bits.pairs(start, stop, least, threads).T
         a, b = a.astype(np.intp), b.astype(np.intp)
         log_p = log_tail(observed - expected, variance)
@@ -125,6 +142,5 @@ def scan(
         kept = np.append(kept, np.rec.fromarrays([*fields, chi_square(log_p[best])], dtype=PAIR))
         kept = kept[np.argsort(kept["log_p"], kind="stable")[:keep]]
         if len(kept) == keep:
-            # A pair's statistic never exceeds its squared z-score, so this floor loses none.
-            least = float(chi_square(np.maximum(kept["log_p"][-1], log_limit)))
+            floor = (min if screen else max)(kept["log_p"][-1], log_limit)
     return Pairs(X, kept, tested, log_limit, n_flagged)

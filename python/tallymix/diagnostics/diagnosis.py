@@ -12,7 +12,7 @@ import pandas as pd
 from tallymix.checks import Array, check_count, examples, generator
 from tallymix.diagnostics import review
 from tallymix.diagnostics.data import check_data
-from tallymix.diagnostics.dependence import scan
+from tallymix.diagnostics.dependence import chi_square, scan
 from tallymix.diagnostics.findings import Finding, Findings, counted
 from tallymix.diagnostics.frequencies import at_most
 from tallymix.diagnostics.predictive import (
@@ -50,6 +50,8 @@ class Diagnosis:
     samples: pd.DataFrame
     #: How much of the data was checked.
     scope: str
+    #: A pair is flagged if its statistic is above this.
+    dependence_limit: float
 
     @property
     def misfit(self) -> bool:
@@ -123,7 +125,7 @@ def diagnose(
         fitted, part, clusters, own, n_replicates, random, threads
     )
     findings = [
-        *review.dependence_findings(pairs),
+        *review.dependence_findings(pairs, bool((known >= 0).all())),
         *review.predictive_findings(checks, fitted),
         *check_data(X, pd.Categorical(samples.get("label", samples.cluster)), n_threads=threads),
         *review.sample_findings(samples),
@@ -132,13 +134,17 @@ def diagnose(
     ]
     features = counted(X.shape[1], "feature")
     if pairs.X.shape[1] < X.shape[1]:
-        features = f"the {pairs.X.shape[1]:,} most variable of {features}"
+        which = "most variable" if pairs.X.shape[1] == max_features else "that vary, out"
+        features = f"the {pairs.X.shape[1]:,} {which} of {features}"
     scope = (
         f"Dependence was tested among {features}, in {counted(len(part), 'sample')}"
         f"{', allowing for burden' * bool(fitted.burdens)}. The predictive checks simulated "
         f"{n_replicates:,} data sets of {shape[0]:,} samples and {counted(shape[1], 'feature')}."
     )
-    return Diagnosis(Findings(findings), pairs.to_frame(), checks, replicates, samples, scope)
+    limit = float(chi_square(pairs.log_limit))
+    return Diagnosis(
+        Findings(findings), pairs.to_frame(), checks, replicates, samples, scope, limit
+    )
 
 
 def _own_statistics(statistics: Any) -> Mapping[str, Statistic]:

@@ -53,7 +53,7 @@ def duplicate_samples(
     rows = np.flatnonzero(X.core.product(surprises[None], threads)[:, 0] > enough)
     if len(rows) < 2:
         return []
-    X = X[rows]
+    X, names = X[rows], X.samples[rows]
     kinds = pd.factorize(X.core.row_hashes())[0]
     firsts = np.unique(kinds, return_index=True)[1]
     copies = np.setdiff1d(np.arange(len(X)), firsts)
@@ -69,7 +69,7 @@ def duplicate_samples(
         a, b = slots[:, (slots >= 0).all(axis=0)]
         close = (a != b).sum() <= TOLERANCE * (unusual[a] | unusual[b]).sum()
         if close and surprises[a[a == b]].sum() > enough:
-            found.append((plain(X.samples[pair[0]]), plain(X.samples[pair[1]])))
+            found.append((plain(names[pair[0]]), plain(names[pair[1]])))
     return found
 
 

@@ -5,6 +5,8 @@ from html import escape
 from textwrap import fill
 from typing import NamedTuple, Self
 
+from tallymix.matrix import Schema
+
 #: Most serious first. A misfit is evidence against the model, and a warning is about the data.
 SEVERITIES = ("misfit", "warning", "note")
 
@@ -44,6 +46,16 @@ def counted(number: float, noun: str) -> str:
     ('1 pair', '1,200 pairs')
     """
     return f"{number:,.0f} {noun}{'s' * int(round(number) != 1)}"
+
+
+def slot_name(schema: Schema, slot: int) -> str:
+    """A level as people say it: "KRAS", "no KRAS" or "7p = gain"."""
+    feature = schema.slot_features[slot]
+    name = schema.name(feature)
+    name = f"feature {name}" if isinstance(name, int) else name
+    if not schema.indicator[feature]:
+        return f"{name} = {schema.slot_levels[slot]}"
+    return f"{name}" if slot > schema.starts[feature] else f"no {name}"
 
 
 def first_few(items: Sequence[str], most: int = 3) -> str:

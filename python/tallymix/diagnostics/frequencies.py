@@ -1,6 +1,6 @@
 """Level counts over all samples, and the choices of features and rows that rest on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,8 +50,11 @@ class Frequencies:
 
 
 def columns(X: FeatureMatrix, positions: Array) -> FeatureMatrix:
-    """The features at `positions`, which are in order, even where their names are numbers."""
-    return X.select(np.isin(np.arange(X.shape[1]), positions))
+    """The features at `positions`, which are in order. Unnamed ones keep their numbers as names."""
+    if len(positions) == X.shape[1]:
+        return X
+    part = X.select(np.isin(np.arange(X.shape[1]), positions))
+    return X.wrap(part.core, replace(part.schema, names=X.features[positions]), X.sample_names)
 
 
 def at_most(most: int, size: int, random: np.random.Generator) -> Array:

@@ -18,7 +18,9 @@ from tallymix.matrix.join import side_by_side
 def pooled_pairs(X: FeatureMatrix, threads: int | None) -> Pairs:
     """The strongest associations over all samples, which the checks on the data start from."""
     X = X[at_most(20_000, len(X), np.random.default_rng(0))]
-    return scan(X, np.zeros(len(X)), most=2000, keep=10_000, level=0.01, threads=threads)
+    return scan(
+        X, np.zeros(len(X)), most=2000, keep=10_000, level=0.01, threads=threads, screen=True
+    )
 
 
 def _stem(names: Iterable[Any]) -> str:
@@ -30,8 +32,9 @@ def _stem(names: Iterable[Any]) -> str:
 def one_hot_groups(pairs: Pairs) -> list[list[Any]]:
     """Sets of indicators that never occur together, where chance cannot explain it.
 
-    Exclusive drivers do that too, so a set must also cover every sample, lie side by side or share
-    the start of its names.
+    Exclusive drivers do that too, so a set must also cover every sample, share the start of its
+    names or lie side by side. Two drivers may be neighbours, as IDH1 and IDH2 are, so for a mere
+    pair that counts only in a table with several such sets.
     """
     schema, flagged = pairs.X.schema, pairs.flagged
     seeds = pairs.features(flagged[flagged["observed"] == 0])
@@ -63,12 +66,15 @@ def one_hot_groups(pairs: Pairs) -> list[list[Any]]:
         merged = tuple(sorted({*group_of.get(a, [a]), *group_of.get(b, [b])}))
         if merged != group_of.get(a) and len(merged) < MAX_LEVELS and exclusive(merged):
             group_of.update(dict.fromkeys(merged, merged))
-    found = []
-    for group in map(completed, sorted(set(group_of.values()))):
-        names = [schema.name(feature) for feature in group]
-        if covers(group) or group[-1] - group[0] < len(group) or _stem(names):
-            found.append(names)
-    return found
+    groups = [completed(group) for group in sorted(set(group_of.values()))]
+    adjacent = {group for group in groups if group[-1] - group[0] < len(group)}
+    return [
+        [schema.name(feature) for feature in group]
+        for group in groups
+        if covers(group)
+        or _stem(map(schema.name, group))
+        or (group in adjacent and max(len(group), len(adjacent)) > 2)
+    ]
 
 
 def fold_one_hot(X: Any, groups: Iterable[Sequence[Any]] | None = None) -> FeatureMatrix:
@@ -99,7 +105,7 @@ def fold_one_hot(X: Any, groups: Iterable[Sequence[Any]] | None = None) -> Featu
     if not folded:
         return X
     new = FeatureMatrix(pd.DataFrame(folded), samples=X.sample_names)
-    return side_by_side([X.select(rest), new] if rest.any() else [new])
+    return side_by_side([columns(X, np.flatnonzero(rest)), new] if rest.any() else [new])
 
 
 def _which(X: FeatureMatrix) -> Array:

@@ -27,6 +27,8 @@ FREQUENCIES, SPREAD, ASSOCIATION = (
     "spread of positives",
     "pairwise association",
 )
+#: These measure error, and a fit matches its own training data better than chance would.
+ONE_SIDED = (FREQUENCIES, ASSOCIATION)
 #: The built-in checks use a random part of the data with at most this many cells and features.
 MOST_CELLS, MOST_FEATURES = 1_500_000, 500
 #: The most variable features, which are always in that part, give the pairwise association.
@@ -103,7 +105,10 @@ def _built_in(source: Source, threads: int | None) -> dict[str, Statistic]:
     def association(X: FeatureMatrix) -> float:
         pairs = planes(X, slots, clusters, threads).pairs(0, len(slots), 0.0, threads)
         both, mean, variance = pairs[:, 2:].T
-        return float(np.sum((both - mean) ** 2 / (variance + 1)) / max(len(pairs), 1))
+        # This is near 1 whatever the margins. Those of the real data are high partly by luck, since
+        # the features were chosen by them, and a replicate does not share that luck.
+        squares, chance = np.array([(both - mean) ** 2, variance]) @ (1 / (variance + 1)) + 1
+        return float(squares / chance)
 
     return {FREQUENCIES: frequencies, SPREAD: spread, ASSOCIATION: association}
 
@@ -116,8 +121,7 @@ def _measure(name: str, statistic: Statistic, X: FeatureMatrix) -> float:
 
 
 def _compare(name: str, observed: float, values: Array) -> tuple:
-    # A fit matches its own training data better than chance, so there only an excess is evidence.
-    one_sided = name in (FREQUENCIES, ASSOCIATION)
+    one_sided = name in ONE_SIDED
     above, below = (values >= observed).sum(), (values <= observed).sum()
     beyond = above if one_sided else min(above, below)
     p_value = min((beyond + 1) / (len(values) + 1) * (1 if one_sided else 2), 1.0)

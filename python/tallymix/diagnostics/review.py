@@ -19,13 +19,12 @@ TINY_CLUSTER = 10
 BOUNDARY = 1e-8
 
 
-def dependence_findings(pairs: Pairs) -> Iterator[Finding]:
+def dependence_findings(pairs: Pairs, labelled: bool) -> Iterator[Finding]:
     if not pairs.n_flagged:
         return
     rows: Any = pairs.to_frame().head(min(pairs.n_flagged, 4)).itertuples()
     shown = [
-        f"{plain(row.feature_a)!r} = {row.level_a} with {plain(row.feature_b)!r} = {row.level_b} "
-        f"in {counted(row.observed, 'sample')}, against {row.expected:,.1f} expected"
+        f"{row.pair} in {counted(row.observed, 'sample')}, against {row.expected:,.1f} expected"
         for row in rows
     ]
     yield Finding(
@@ -33,9 +32,14 @@ def dependence_findings(pairs: Pairs) -> Iterator[Finding]:
         "dependence",
         f"Features are dependent within clusters in {pairs.n_flagged:,} of "
         f"{counted(pairs.tested, 'pair')} ({first_few(shown)}).",
-        "Their evidence is counted more than once, which makes probabilities too sure and can "
-        "split a cluster. Combine such a pair with X.combine(a, b), drop one of the two, or try "
-        "more clusters.",
+        "Their evidence counts more than once, which "
+        + (
+            "makes uncalibrated probabilities too sure. Combine such a pair into one feature, or "
+            "drop one of the two."
+            if labelled
+            else "makes probabilities too sure and can split a cluster. Combine such a pair into "
+            "one feature, drop one of the two, or try more clusters."
+        ),
     )
 
 
@@ -58,7 +62,7 @@ def predictive_findings(checks: pd.DataFrame, model: Model) -> Iterator[Finding]
         ASSOCIATION: (
             "The most variable features are associated within clusters: their mean squared "
             "residual",
-            "See the table of dependence for the pairs, and try more clusters.",
+            "See the table of dependence for the pairs; a hidden subgroup or batch can cause this.",
         ),
     }
     flagged: Any = checks[checks.flagged].itertuples()
@@ -76,13 +80,15 @@ def sample_findings(samples: pd.DataFrame) -> Iterator[Finding]:
     size, outliers = len(samples), samples[samples.outlier].sort_values("typicality")
     if len(outliers):
         # The far tail of typicality is approximate, so a misfit takes ten times the nominal rate.
-        many = bdtrc(len(outliers) - 1, size, 10 * OUTLIER_BELOW) < 0.001
+        some, many = bdtrc(len(outliers) - 1, size, np.array([1, 10]) * OUTLIER_BELOW) < 0.001
         yield Finding(
             "misfit" if many else "note",
             "outliers",
-            f"No cluster fits {len(outliers):,} of {counted(size, 'sample')} "
-            f"({examples(outliers['sample'])}); chance would give {size * OUTLIER_BELOW:.1f}.",
-            "Check their quality, and whether they are of a kind that the model lacks.",
+            f"Every cluster is a poor fit for {len(outliers):,} of {counted(size, 'sample')} "
+            f"({examples(outliers['sample'])}); chance would give {size * OUTLIER_BELOW:,.1f}.",
+            "Check their quality, and whether they are of a kind that the model lacks."
+            if some
+            else "So few are no cause for concern.",
         )
     if ambiguous := int(samples.ambiguous.sum()):
         yield Finding(

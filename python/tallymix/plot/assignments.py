@@ -6,8 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tallymix.checks import check_count
+from tallymix.diagnostics.findings import slot_name
 from tallymix.diagnostics.review import AMBIGUOUS_BELOW
-from tallymix.plot.labels import height_for, name_columns, name_rows, text
+from tallymix.matrix import Schema
+from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, text
 from tallymix.plot.style import BLACK, BLUE, GREY, ORANGE, SKY, given_or_new_axis
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from tallymix.estimator import ProfileEstimator
 
 SURE_FROM = 0.95
+#: A feature whose log-odds would print as 0.00 gets no bar of its own.
+LEAST_TERM = 0.005
 
 
 def certainty(
@@ -31,11 +35,16 @@ def certainty(
         left = table[:, :band].sum(axis=1)
         ax.barh(range(len(names)), table[:, band], left=left, color=colour, label=label)
     name_rows(ax, names)
-    ax.set(xlabel="Samples assigned", ylabel="Cluster", ylim=(len(names) - 0.5, -0.5))
+    ax.set(xlabel="Samples assigned", ylabel=group_noun(model), ylim=(len(names) - 0.5, -0.5))
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.locator_params(axis="x", integer=True, nbins=6)
+    ax.locator_params(axis="x", integer=True, nbins=5)
     ax.legend(
-        title="Probability", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False
+        title="Probability",
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        frameon=False,
+        fontsize=8,
     )
     return ax
 
@@ -59,9 +68,10 @@ def evidence(
     terms = model.explain(one, None, covariates)
     best, second = text(terms.cluster.iloc[0], 20), text(terms.runner_up.iloc[0], 20)
     features, others = terms[terms.level.notna()], terms[terms.level.isna()]
-    largest = features.log_odds.abs().nlargest(check_count("top", top)).index
+    sizes = features.log_odds.abs()
+    largest = sizes[sizes >= LEAST_TERM].nlargest(check_count("top", top)).index
     shown = features.loc[largest].sort_values("log_odds", ascending=False)
-    bars = [(f"{row.term} = {row.level}", row.log_odds) for row in shown.itertuples()]
+    bars = [(_term(one.schema, row.term, row.level), row.log_odds) for row in shown.itertuples()]
     rest = [("other features", features.log_odds.drop(largest).sum())]
     rest += zip(others.term, others.log_odds, strict=True)
     bars += [bar for bar in rest if bar[1] != 0 or bar[0] == "prevalence"]
@@ -73,13 +83,19 @@ def evidence(
     ax.bar_label(drawn, [f"{value:+.2f}" for value in values], padding=2, size=8)
     ax.axvline(0, color=BLACK, linewidth=0.8)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.2)
     name_rows(ax, (name for name, _ in bars))
     ax.invert_yaxis()
     name = sample if one.sample_names is None else one.samples[0]
     ax.set_title(f"Sample {text(name)}", size=10)
-    ax.set_xlabel(f"Log-odds of {best} against {second}")
+    noun = f"{group_noun(model).lower()} " * (model.profiles_.clusters.inferred_type == "integer")
+    ax.set_xlabel(f"Log-odds of {noun}{best} against {noun}{second}")
     return ax
+
+
+def _term(schema: Schema, name: Any, level: Any) -> str:
+    feature = schema.features.tolist().index(name)
+    return slot_name(schema, schema.starts[feature] + schema.levels(feature).index(level))
 
 
 def calibration(assessment: "Assessment", ax: Axes | None = None) -> Axes:
@@ -92,7 +108,7 @@ def calibration(assessment: "Assessment", ax: Axes | None = None) -> Axes:
     ax.vlines(bins.confidence, centre - half, centre + half, color=BLUE)
     ax.plot(bins.confidence, right, "o", color=BLUE, label="Held-out samples")
     ax.set(xlabel="Stated probability", ylabel="Share correct", xlim=(0, 1.03), ylim=(0, 1.03))
-    ax.legend(frameon=False, loc="upper left")
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=8)
     return ax
 
 
@@ -101,14 +117,15 @@ def confusion(assessment: "Assessment", ax: Axes | None = None) -> Axes:
     table = assessment.confusion
     counts, side = table.to_numpy(), height_for(len(table)) + 1
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    ax = given_or_new_axis(ax, (side + 1.5, side))
+    names = 0.06 * max(len(text(name, 20)) for name in table.index)
+    ax = given_or_new_axis(ax, (side + names + 1.2, side + names / 2))
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="Share of the label", fraction=0.04, aspect=30)
     if len(table) <= 12:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.6 else BLACK
             ax.text(column, row, f"{count:,.0f}", ha="center", va="center", size=8, color=colour)
-    name_rows(ax, table.index)
-    name_columns(ax, table.columns)
+    name_rows(ax, table.index, 20)
+    name_columns(ax, table.columns, 36)
     ax.set(xlabel="Assigned", ylabel="Label")
     return ax

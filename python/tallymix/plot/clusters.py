@@ -10,9 +10,11 @@ from matplotlib.patches import Patch
 from tallymix.burden import LEAST_FEATURES
 from tallymix.checks import Array, check_count
 from tallymix.diagnostics.diagnosis import known_clusters
+from tallymix.diagnostics.findings import slot_name
 from tallymix.diagnostics.frequencies import Frequencies, at_most, columns
+from tallymix.labels import groups_of
 from tallymix.matrix.coding import MISSING
-from tallymix.plot.labels import height_for, name_columns, name_rows, slot_name, text
+from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, text
 from tallymix.plot.style import BLACK, GREY, PALETTE, given_or_new_axis
 from tallymix.profiles import Profiles
 
@@ -22,16 +24,21 @@ if TYPE_CHECKING:
 ABSENT, GAP = "#FFFFFF", "#BBBBBB"
 #: The most samples that an oncoprint draws: about one a pixel.
 MOST_SAMPLES = 1000
+#: A cluster keeps this many of them, however small its share, so that it stays in view.
+LEAST_SAMPLES = 15
+#: Where fewer features than this tell the clusters apart, the most variable make up the number.
+LEAST_ROWS = 12
 
 
 def _telling_slots(profiles: Profiles, top: int) -> Array:
     """All levels if they are few. Otherwise the clusters take turns to name the feature that they
     have most in excess, and each cluster's choices stay together."""
     schema, table = profiles.schema, np.nan_to_num(profiles.probabilities)
-    absent = schema.starts[schema.indicator]
-    slots = np.setdiff1d(np.arange(schema.n_slots), absent)
+    # Of two levels, the second says it all.
+    slots = np.setdiff1d(np.arange(schema.n_slots), schema.starts[schema.n_levels == 2])
     if len(slots) <= check_count("top", top):
         return slots
+    slots = np.setdiff1d(np.arange(schema.n_slots), schema.starts[schema.indicator])
     table, events = table[:, slots], schema.indicator[schema.slot_features[slots]]
     usual = np.tile(profiles.prevalence @ table, (len(table), 1))
     if events.sum() >= LEAST_FEATURES:
@@ -45,7 +52,11 @@ def _telling_slots(profiles: Profiles, top: int) -> Array:
     turns = turns.T[worthwhile.T]
     firsts = np.sort(np.unique(schema.slot_features[slots[turns]], return_index=True)[1])
     chosen = turns[firsts[:top]]
-    return slots[chosen[np.argsort(excess[:, chosen].argmax(axis=0), kind="stable")]]
+    chosen = slots[chosen[np.argsort(excess[:, chosen].argmax(axis=0), kind="stable")]]
+    pooled = profiles.prevalence @ table
+    rest = np.append(chosen, slots[np.argsort(-pooled * (1 - pooled), kind="stable")])
+    firsts = np.sort(np.unique(schema.slot_features[rest], return_index=True)[1])
+    return rest[firsts[: max(len(chosen), min(top, LEAST_ROWS))]]
 
 
 def profiles(
@@ -65,8 +76,8 @@ def profiles(
             colour = "white" if scale(value) > 0.6 else BLACK
             ax.text(column, row, f"{value:.2f}", ha="center", va="center", size=7.5, color=colour)
     name_rows(ax, (slot_name(found.schema, slot) for slot in slots))
-    name_columns(ax, found.clusters)
-    ax.set_xlabel("Cluster")
+    name_columns(ax, found.clusters, 45)
+    ax.set_xlabel(group_noun(model))
     return ax
 
 
@@ -76,12 +87,12 @@ def oncoprint(
     y: Any = None,
     ax: Axes | None = None,
     *,
-    top: int = 30,
+    top: int = 35,
     covariates: Any = None,
 ) -> Axes:
     """Draw up to `top` telling features of each sample, by its label in `y` or else its cluster.
 
-    Of more than 1,000 samples, a seeded random 1,000 are drawn.
+    Of more than 1,000 samples, about 1,000 are drawn at random, with some from every cluster.
     """
     X, names = model._aligned(X), model.profiles_.clusters
     known = known_clusters(y, X, names)
@@ -90,7 +101,7 @@ def oncoprint(
     )
     owners = X.schema.slot_features[_telling_slots(model.profiles_, top)]
     features = np.array(list(dict.fromkeys(owners)))
-    rows = at_most(MOST_SAMPLES, len(X), np.random.default_rng(0))
+    rows = _drawn_rows(clusters)
     part, clusters = columns(X[rows], features), clusters[rows]
     codes, schema, pooled = part.core.codes(), part.schema, Frequencies.of(part)
 
@@ -110,10 +121,12 @@ def oncoprint(
     used, sizes = np.unique(clusters, return_counts=True)
     ax.vlines(sizes.cumsum()[:-1] - 0.5, -0.5, len(features) - 0.5, BLACK, linewidth=0.7)
     name_rows(ax, X.features[features])
-    name_columns(ax, names[used], sizes.cumsum() - sizes / 2 - 0.5)
+    name_columns(ax, names[used], 80, sizes.cumsum() - sizes / 2 - 0.5)
     share = f"{len(rows):,} of {len(X):,}" if len(rows) < len(X) else f"{len(X):,}"
-    ax.set_xlabel(f"{share} samples, by cluster")
-    key = [(text(kind, 16), colour) for kind, colour in colours.items()]
+    ax.set_xlabel(f"{share} samples, by {group_noun(model).lower()}")
+    blank = " or ".join(text(kind, 16) for kind, colour in colours.items() if colour == ABSENT)
+    key = [(blank, ABSENT)] * bool(blank)
+    key += [(text(kind, 16), colour) for kind, colour in colours.items() if colour != ABSENT]
     key += [("other levels", GREY)] * bool(set(kinds[pooled.counts > 0]) - set(colours))
     key += [("missing", GAP)] * bool((codes == MISSING).any())
     ax.legend(
@@ -126,6 +139,16 @@ def oncoprint(
         fontsize=8,
     )
     return ax
+
+
+def _drawn_rows(clusters: Array) -> Array:
+    random, share = np.random.default_rng(0), MOST_SAMPLES / len(clusters)
+    return np.concatenate(
+        [
+            rows[at_most(max(round(share * len(rows)), LEAST_SAMPLES), len(rows), random)]
+            for rows in groups_of(clusters)
+        ]
+    )
 
 
 def _level_colours(kinds: Array, counts: Array) -> dict[str, str]:

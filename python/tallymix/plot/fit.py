@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 
 from tallymix.checks import check_choice, check_count
 from tallymix.diagnostics import Diagnosis
-from tallymix.diagnostics.predictive import SPREAD
+from tallymix.diagnostics.predictive import ONE_SIDED, SPREAD
 from tallymix.plot.labels import height_for, name_rows, text
 from tallymix.plot.style import BLACK, BLUE, GREY, ORANGE, SKY, VERMILION, given_or_new_axis
 
@@ -20,6 +20,7 @@ def selection(result: "Selection", ax: Axes | None = None) -> Axes:
     """Draw the criterion that `select` went by against the number of clusters."""
     table, best, ax = result.table, result.best.n_components, given_or_new_axis(ax, (5.6, 3.2))
     held_out = result.criterion == "held_out"
+    # The errors are of each difference from the best, which therefore has none.
     errors = 2 * table.held_out_se if held_out else None
     ax.errorbar(table.n_components, table[result.criterion], errors, marker="o", color=BLUE)
     ax.axvline(best, color=GREY, linestyle=":", label=f"Chosen: {best}")
@@ -45,18 +46,18 @@ def dependence(diagnosis: Diagnosis, ax: Axes | None = None, *, top: int = 15) -
     key = {"Too often together": BLUE, "Too seldom together": ORANGE, "Within chance": "#BBBBBB"}
     kinds = np.where(pairs.flagged, pairs.observed < pairs.expected, 2)
     ax.barh(range(len(pairs)), pairs.statistic, color=np.array(list(key.values()))[kinds])
-    names = (
-        f"{a} & {b}" if level_a == level_b == 1 else f"{a} = {level_a} & {b} = {level_b}"
-        for a, b, level_a, level_b in pairs[["feature_a", "feature_b", "level_a", "level_b"]].values
-    )
-    name_rows(ax, names, 44)
+    name_rows(ax, pairs.pair, 44)
     ax.set(xlabel="Dependence within clusters (chi-square scale)", ylim=(len(pairs) - 0.5, -0.5))
+    limit = ax.axvline(
+        diagnosis.dependence_limit, color=BLACK, linestyle=":", label="Limit of chance"
+    )
     ax.set_xlim(left=0)
+    used = [Patch(color=key[label], label=label) for label in np.array(list(key))[np.unique(kinds)]]
     ax.legend(
-        handles=[Patch(color=colour, label=label) for label, colour in key.items()],
+        handles=[*used, limit],
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=3,
+        ncols=2,
         frameon=False,
         fontsize=8,
     )
@@ -71,10 +72,12 @@ def predictive(diagnosis: Diagnosis, check: str = SPREAD, ax: Axes | None = None
     values = diagnosis.replicates[check]
     # The outline keeps the histogram visible when the observed value is far away.
     ax.hist(values, bins=15, color=SKY, edgecolor=SKY, histtype="stepfilled", label="Simulated")
-    label = "Observed: a misfit" if row.flagged else "Observed"
+    label = "Observed: a misfit" if row.flagged else "Observed: no misfit"
     ax.axvline(row.observed, color=VERMILION if row.flagged else BLACK, ymax=0.75, label=label)
-    ax.set(xlabel=text(check[:1].upper() + check[1:], 40), ylabel="Data sets")
+    name = text(check[:1].upper() + check[1:], 40)
+    ax.set(xlabel=f"{name}\n(error: lower is better)" if check in ONE_SIDED else f"{name}\n")
+    ax.set(ylabel="Data sets", yticks=[])
     ax.margins(x=0.1, y=0.4)
-    ax.locator_params(axis="x", nbins=5)
+    ax.locator_params(axis="x", nbins=4)
     ax.legend(frameon=False, loc="upper right", fontsize=8)
     return ax

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tallymix.matrix import Schema
-
 #: Beyond this many names along one side, only some are shown.
 MOST_TICKS = 45
 
@@ -24,11 +22,8 @@ def text(name: Any, longest: int = 30) -> str:
     return line.replace("$", r"\$")
 
 
-def slot_name(schema: Schema, slot: int) -> str:
-    """An indicator's event goes by the feature's name, and any other level by both."""
-    feature = schema.slot_features[slot]
-    event = schema.indicator[feature] and slot > schema.starts[feature]
-    return f"{schema.name(feature)}" + ("" if event else f" = {schema.slot_levels[slot]}")
+def group_noun(model: Any) -> str:
+    return "Class" if hasattr(model, "cross_validate") else "Cluster"
 
 
 def name_rows(ax: Axes, names: Iterable[Any], longest: int = 30) -> None:
@@ -38,15 +33,18 @@ def name_rows(ax: Axes, names: Iterable[Any], longest: int = 30) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def name_columns(ax: Axes, names: Iterable[Any], places: Any = None) -> None:
+def name_columns(ax: Axes, names: Iterable[Any], letters: int, places: Any = None) -> None:
+    """Names lie flat if the axis, which is about `letters` wide, has room for them."""
     shown = [text(name, 20) for name in names]
     places = np.arange(len(shown)) if places is None else np.asarray(places)
     # Names that would run into their neighbours are left out.
-    kept = np.unique(np.ceil((places - places[0]) / (np.ptp(places) or 1) * MOST_TICKS), True)[1]
+    kept, room = [0], np.ptp(places) / (1.5 * MOST_TICKS)
+    for at, place in enumerate(places):
+        if place > places[kept[-1]] + room:
+            kept.append(at)
     longest = max(map(len, shown))
-    upright = longest > 2 and longest * (np.ptp(places) or 1) > 35 * np.diff(places).min(
-        initial=1e9
-    )
+    crowding = np.ptp(places) / np.diff(places).min(initial=10**9) + 1
+    upright = longest > 2 and longest * crowding > letters
     ax.set_xticks(
         places[kept],
         [shown[place] for place in kept],

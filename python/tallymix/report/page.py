@@ -14,6 +14,7 @@ from tallymix.diagnostics import Diagnosis, diagnose
 from tallymix.diagnostics.findings import counted
 from tallymix.estimator import ProfileEstimator
 from tallymix.files import whole_file
+from tallymix.labels import sample_weights
 from tallymix.mixture.selection import Selection
 from tallymix.report import summary
 from tallymix.report.figures import image
@@ -73,13 +74,17 @@ def write_report(
     groups = f"{number:,} classes" if kind == "class" and number > 1 else counted(number, kind)
     reading = {f"read {name}".strip(): recipe for name, recipe in X.schema.recipes.items()}
     samples = diagnosis.samples
+    sizes = fitted.counts_.sizes
+    if kind == "cluster":
+        assigned = fitted.profiles_.clusters.get_indexer(samples.cluster)
+        sizes = np.bincount(assigned, sample_weights(sample_weight, X), number)
     page = _template().render(
-        title=f"{groups} in {counted(fitted.counts_.sizes.sum(), 'sample')}",
+        title=f"{groups} in {counted(sizes.sum(), 'sample')}",
         kind=kind,
         features=counted(X.shape[1], "feature"),
-        verdict=summary.verdict(diagnosis),
+        verdict=summary.verdict(diagnosis, assessment),
         grounds=summary.grounds(fitted, diagnosis, selection, assessment),
-        clusters=summary.clusters_of(fitted),
+        clusters=summary.clusters_of(fitted, sizes),
         burden=fitted.burden_,
         diagnosis=diagnosis,
         pairs=diagnosis.dependence.head(15).to_dict("records"),
@@ -108,5 +113,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["show"] = format
+    environment.filters.update(show=format, rarity=summary.rarity)
     return environment.get_template("page.html.jinja")

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from tallymix.checks import Array
 from tallymix.classifier.assessment import Assessment
 from tallymix.diagnostics import Diagnosis
 from tallymix.diagnostics.findings import counted
@@ -15,12 +17,16 @@ from tallymix.mixture.statistics import too_wide
 #: A marker is shown if the evidence for it is at least 20 to 1.
 LEAST_LOG_BAYES_FACTOR = 3.0
 MARKERS = 8
+#: Clusters are said to overlap if more than this share of the samples sit between them.
+MOST_AMBIGUOUS = 0.25
 
 
 @dataclass(frozen=True)
 class Cluster:
     name: str
+    #: The samples that have this label, or that are assigned to it.
     size: float
+    #: The model's estimate, which counts a sample between two clusters partly in each.
     share: float
     #: Rows of `markers`, with the marker's `name`.
     markers: list[dict]
@@ -30,13 +36,13 @@ class Cluster:
         # What the cluster has comes before what it lacks.
         marked = [(marker["frequency"] < marker["expected"], marker) for marker in self.markers]
         phrases = [
-            f"{'little ' * lacks}{marker['name']} ({marker['frequency']:.0%})"
+            f"{'less ' * lacks}{marker['name']} ({marker['frequency']:.0%})"
             for lacks, marker in sorted(marked, key=lambda pair: pair[0])
         ]
         return ", ".join(phrases[:4]) or "no clear marker"
 
 
-def clusters_of(model: ProfileEstimator) -> list[Cluster]:
+def clusters_of(model: ProfileEstimator, sizes: Array) -> list[Cluster]:
     profiles, schema = model.profiles_, model.profiles_.schema
     table = model.markers(MARKERS)
     table = table[(table.log_bayes_factor >= LEAST_LOG_BAYES_FACTOR) & (len(profiles.clusters) > 1)]
@@ -48,23 +54,51 @@ def clusters_of(model: ProfileEstimator) -> list[Cluster]:
     table = table.assign(name=pd.Series(names, table.index, dtype=object))
     return [
         Cluster(str(name), size, share, table[table.cluster == name].to_dict("records"))
-        for name, size, share in zip(
-            profiles.clusters, model.counts_.sizes, profiles.prevalence, strict=True
-        )
+        for name, size, share in zip(profiles.clusters, sizes, profiles.prevalence, strict=True)
     ]
 
 
-def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
-    """The worst severity, and a sentence."""
+def verdict(diagnosis: Diagnosis, assessment: Assessment | None) -> tuple[str, str]:
+    """The worst severity, and a few sentences."""
     misfits, warnings = (
         ", ".join(finding.kind for finding in diagnosis.findings if finding.severity == severity)
         for severity in ("misfit", "warning")
     )
-    look = f" Look into: {warnings}." * bool(warnings)
-    if misfits:
-        caution = "Read the clusters as a summary; the probabilities may be too sure."
-        return "misfit", f"The data departs from the model ({misfits}). {caution}{look}"
-    return "warning" if warnings else "fine", f"No check found a misfit.{look}"
+    doubts = _weakness(diagnosis, assessment) + f" Look into: {warnings}." * bool(warnings)
+    if not misfits:
+        return "warning" if doubts else "fine", f"No check found a misfit.{doubts}"
+    caution = (
+        "Read the clusters as a summary; the probabilities may be too sure."
+        if assessment is None
+        else "The held-out figures below include the effect of that, so go by them."
+    )
+    return "misfit", f"The data departs from the model ({misfits}). {caution}{doubts}"
+
+
+def _baseline(assessment: Assessment) -> float:
+    """The accuracy of always naming the largest class."""
+    return float(np.bincount(assessment.truth, assessment.weights).max() / assessment.weights.sum())
+
+
+def _weakness(diagnosis: Diagnosis, assessment: Assessment | None) -> str:
+    """A model can fit well and still have found little."""
+    if assessment is None:
+        overlap = diagnosis.samples.ambiguous.mean() > MOST_AMBIGUOUS
+        return " The groups overlap, so many assignments are uncertain." * bool(overlap)
+    baseline = _baseline(assessment)
+    error = np.sqrt(baseline * (1 - baseline) / assessment.weights.sum())
+    useless = assessment.accuracy <= baseline + 2 * error
+    return " The model is not clearly more accurate than naming the largest class." * bool(useless)
+
+
+def rarity(typicality: float) -> str:
+    """
+    >>> rarity(0.000052), rarity(0)
+    ('1 in 20,000', 'under 1 in a million')
+    """
+    if typicality < 1e-6:
+        return "under 1 in a million"
+    return f"1 in {float(f'{1 / typicality:.1g}'):,.0f}"
 
 
 def grounds(
@@ -78,19 +112,20 @@ def grounds(
     if assessment is not None:
         lines.append(
             f"{assessment.method} assigns {assessment.accuracy:.1%} of samples to their own label; "
-            f"always naming the largest class would give {sizes.max() / sizes.sum():.1%}. Stated "
+            f"always naming the largest class would give {_baseline(assessment):.1%}. Stated "
             f"probabilities are off by {100 * assessment.calibration_error:.1f} points on average."
         )
     if len(sizes) > 1 and assessment is None:
-        sure = 1 - diagnosis.samples.ambiguous.mean()
+        sure = ~diagnosis.samples.ambiguous
         lines.append(
-            f"{sure:.0%} of samples are assigned with a probability of {AMBIGUOUS_BELOW} or more."
+            f"Assigned with a probability of {AMBIGUOUS_BELOW} or more: {sure.sum():,} of "
+            f"{counted(len(sure), 'sample')}."
         )
     if (starts := getattr(model, "starts_", None)) is not None:
         if too_wide(getattr(model, "n_parameters_", 0), sizes.sum()):
             lines.append(
-                "The model has many parameters for this many samples, so the probabilities of the "
-                "samples that it was fitted to are too sure."
+                "There are many features for this many samples, so these samples' probabilities "
+                "may be too sure."
             )
         lines.append(
             f"The best fit was reached by {starts.at_best} of {counted(starts.finished, 'start')} "
@@ -111,7 +146,8 @@ def grounds(
         lines.append(
             f"The number of clusters was chosen from {tried.min()} to {tried.max()} by {by}."
         )
-        lines += selection.notes
+        if len(tried) > 1 and len(sizes) == tried.max():
+            lines[-1] += " The best is the largest number tried; try more clusters too."
     if model.burden_:
         lines.append("The model allows for burden: some samples carry more events than others.")
     return lines
