@@ -2,17 +2,13 @@
 
 Usage: python benches/readers_binary.py DATA_FOLDER
 
-Both sides read the cells and the names. Memory is the growth of the peak resident size during the
-first read, in a forked process; it needs Linux.
+Both sides read the cells and the names, and are first checked to agree.
 """
 
 import gzip
-import multiprocessing
 import re
 import sys
 import tempfile
-import timeit
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +20,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse
 import tallymix as tm
+from readers_timing import HEADING, apart, compare
 
 TIMES = 10
 
@@ -50,10 +47,10 @@ def plain_10x(path):
 
 
 READERS = {
-    "plink": (tm.read_plink, plain_plink),
-    "vcf": (tm.read_vcf, plain_vcf),
-    "anndata": (partial(tm.read_anndata, binarize=0), plain_anndata),
-    "10x": (partial(tm.read_10x, binarize=0), plain_10x),
+    "plink": (tm.read_plink, "bed-reader", plain_plink),
+    "vcf": (tm.read_vcf, "cyvcf2", plain_vcf),
+    "anndata": (partial(tm.read_anndata, binarize=0), "anndata", plain_anndata),
+    "10x": (partial(tm.read_10x, binarize=0), "scipy", plain_10x),
 }
 
 
@@ -85,41 +82,25 @@ def write_cases(data, folder):
     }
 
 
-def megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def measure(format, side, path):
-    """Seconds (best of three), peak megabytes, and the sum of the cells as a check."""
-    read, before = partial(READERS[format][side], path), megabytes("VmRSS")
-    result = read()
-    peak = megabytes("VmHWM") - before
-    if side == 0:
-        counts = tm.count(result).to_frame()
-        total = counts["count"] @ counts["level"]
-    else:
-        total = (result[0] > 0).sum() + (format in ("plink", "vcf")) * (result[0] == 2).sum()
-    del result
-    return min(timeit.repeat(read, number=1, repeat=3)), peak, int(total)
-
-
-def forked(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(function, *arguments).result()
+def agree(format, path):
+    """Whether both reads give the same sum of cells."""
+    ours, _, plain = READERS[format]
+    counts, cells = tm.count(ours(path)).to_frame(), plain(path)[0]
+    if format in ("plink", "vcf"):
+        # The libraries' codes for a missing genotype are -127 and 3.
+        return counts["count"] @ counts["level"] == (cells == 1).sum() + 2 * (cells == 2).sum()
+    return counts["count"] @ counts["level"] == (cells > 0).sum()
 
 
 def main(data):
-    print(f"{'reader':<14}{'ms':>9}{'plain ms':>10}{'ratio':>7}{'peak MB':>9}{'plain MB':>10}")
+    print(HEADING)
     with tempfile.TemporaryDirectory() as folder:
-        for format, paths in forked(write_cases, data, Path(folder)).items():
+        for format, paths in apart(write_cases, data, Path(folder)).items():
+            ours, library, plain = READERS[format]
             for size, path in zip((1, TIMES), paths, strict=True):
-                ours, plain = (forked(measure, format, side, path) for side in (0, 1))
-                if ours[2] != plain[2]:
+                if not apart(agree, format, path):
                     sys.exit(f"the two reads of {path} differ")
-                print(
-                    f"{f'{format} x{size}':<14}{ours[0] * 1e3:>9.1f}{plain[0] * 1e3:>10.1f}"
-                    f"{ours[0] / plain[0]:>7.2f}{ours[1]:>9.0f}{plain[1]:>10.0f}"
-                )
+                compare(f"{format} x{size}", ours, path, {library: plain})
 
 
 if __name__ == "__main__":

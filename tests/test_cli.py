@@ -13,6 +13,7 @@ import pytest
 import tallymix as tm
 from sklearn.metrics import adjusted_mutual_info_score
 from tallymix.cli import main
+from tallymix.readers.formats import read_blocks
 
 ROOT = Path(__file__).parents[1]
 MAF, LABELS = "examples/simulated.maf", "examples/simulated_labels.tsv"
@@ -153,6 +154,86 @@ def test_flagged_rows_keep_their_place_across_batches(run, table, monkeypatch, n
     assert found["cluster"][odd].isna().all()
     clean = pd.read_csv("clean.csv").drop(odd)
     pd.testing.assert_frame_equal(found.drop(odd)[clean.columns], clean, check_dtype=False)
+
+
+def in_small_blocks(monkeypatch):
+    monkeypatch.setattr("tallymix.readers.blocks.MOST_SAMPLES", 25)
+    monkeypatch.setattr("tallymix.readers.text.BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr("tallymix.readers.sheets.PARQUET_ROWS", 10)
+    monkeypatch.setattr("tallymix.readers.sheets.PARQUET_CELLS", 10)
+
+
+def save(frame, name):
+    if name.endswith(".bed"):
+        names = {"iid": list(frame.index), "sid": list(frame)}
+        pytest.importorskip("bed_reader").to_bed(name, frame.to_numpy("i1"), names)
+    elif name.endswith(".h5ad"):
+        pytest.importorskip("anndata").AnnData(frame).write_h5ad(name)
+    elif name.endswith(".parquet"):
+        frame.to_parquet(name)
+    else:
+        frame.to_csv(name, index="unnamed" not in name)
+
+
+@pytest.mark.parametrize("name", ["x.csv.gz", "unnamed.csv", "x.parquet", "x.bed", "x.h5ad"])
+def test_blocks_change_no_prediction_note_or_error(run, table, monkeypatch, name):
+    calls = table[list("ABCDEF")].copy()
+    tm.ProfileClassifier(calibrate=False).fit(calls, table["type"]).save("m")
+    calls.iloc[[30, 70, 119], 3] = calls.iloc[100, 1] = calls.iloc[40, 1] = 2
+    save(calls, name)
+    command = f"predict m {name} -o p.csv" + " --levels 0,1,2" * name.endswith(".h5ad")
+
+    def results():
+        Path("p.csv").write_text("earlier")
+        error = run(command, fails=True)
+        assert "'B' holds 2 in 2 rows" in error
+        assert [path.read_text() for path in Path().glob("*p.csv")] == ["earlier"]
+        options = ("--on-error flag --explain", "--handle-unknown missing")
+        runs = [(run(f"{command} {option}"), pd.read_csv("p.csv")) for option in options]
+        return [error, *(notes for notes, _ in runs)], pd.concat(frame for _, frame in runs)
+
+    messages, whole = results()
+    in_small_blocks(monkeypatch)
+    assert max(map(len, read_blocks(name, **{"levels": range(3)} if "h5" in name else {}))) < 40
+    again, blockwise = results()
+    assert again == messages
+    pd.testing.assert_frame_equal(blockwise, whole, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.bed", "x.h5ad"])
+@pytest.mark.filterwarnings("ignore:Observation names")
+def test_a_name_that_repeats_in_a_later_block_is_refused(run, table, monkeypatch, name):
+    calls = table[list("ABCDEF")]
+    tm.ProfileClassifier(calibrate=False).fit(calls, table["type"]).save("m")
+    save(calls.rename(index={"s110": "s3"}), name)
+    in_small_blocks(monkeypatch)
+    assert re.search("duplicate .*s3'", run(f"predict m {name} -o p.csv", fails=True))
+    assert not list(Path().glob("*p.csv"))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_covariates_and_steps_follow_the_blocks(run, table, monkeypatch, named):
+    table.sort_values("arm").drop(columns="type").to_csv("table.csv", index=named)
+    ages = pd.DataFrame({"age": np.arange(120) % 50 + 0.5}, table.index)
+    ages.to_csv("ages.csv", index=named)
+    steps = "--merge-levels -2=-1 --combine B,arm"
+    run(f"cluster table.csv --covariates age --sample-table ages.csv {steps} -k 2 -o out")
+    in_small_blocks(monkeypatch)
+    command = "predict out/model.tallymix table.csv --sample-table ages.csv -o p.csv"
+    run(command)
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv("out/assignments.csv"))
+    ages.rename(index=str.upper)[:100].to_csv("ages.csv", index=named)
+    for flag in ("stop", "flag"):
+        error = run(f"{command} --on-error {flag}", fails=True)
+        assert ("make the names agree" if named else "100 rows") in error
+
+
+def test_an_impossible_sample_is_named(run, table):
+    calls = table[["A", "B"]].assign(B=0)
+    tm.ProfileClassifier(alpha=0, burden=False, calibrate=False).fit(calls, table["type"]).save("m")
+    calls.loc["s77", "B"] = 1
+    calls.to_csv("new.csv")
+    assert "'s77' is impossible" in run("predict m new.csv -o p.csv", fails=True)
 
 
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(run, table):

@@ -2,7 +2,6 @@
 
 import gzip
 
-import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +15,7 @@ CELLS, PEAKS = [f"cell{i}" for i in range(9)], [f"chr1:{j}-{j + 1}" for j in ran
 
 
 def cells(layout=np.asarray):
+    anndata = pytest.importorskip("anndata")
     frames = [pd.DataFrame(index=pd.Index(names, dtype=object)) for names in (CELLS, PEAKS)]
     return anndata.AnnData(layout(COUNTS), *frames, layers={"empty": layout(COUNTS == 0)})
 
@@ -31,7 +31,7 @@ def test_anndata_in_every_layout(tmp_path, monkeypatch, layout, held):
     monkeypatch.setattr("tallymix.readers.anndata.BLOCK_CELLS", 50)
     source, path = cells(layout), tmp_path / "x.h5ad"
     source.write_h5ad(path)
-    backed = anndata.read_h5ad(path, backed="r")
+    backed = pytest.importorskip("anndata").read_h5ad(path, backed="r")
     source = {"memory": source, "view": source[:, :], "file": path, "backed": backed}[held]
     check(tm.read(source, binarize=0), COUNTS > 0)
     check(tm.read(source, layer="empty"), COUNTS == 0)
@@ -77,6 +77,14 @@ def test_10x_plain_and_gzipped(folder):
     check(tm.read(folder / "matrix.mtx.gz", binarize=1), COUNTS > 1)
     with pytest.raises(ValueError, match="binarize=0"):
         tm.read(folder)
+
+
+@pytest.mark.parametrize("layout", [sparse.csc_matrix, sparse.csr_matrix, np.asarray])
+def test_10x_entries_in_any_order_across_blocks(folder, monkeypatch, layout):
+    monkeypatch.setattr("tallymix.readers.text.BLOCK_CHARACTERS", 20)
+    counts = COUNTS * ~np.isin(np.arange(9), [0, 4, 8])[:, None]
+    scipy.io.mmwrite(folder / "matrix.mtx", layout(counts.T))
+    check(tm.read(folder, binarize=0), counts > 0)
 
 
 def test_a_multiome_gives_its_peaks_unless_told_otherwise(folder):

@@ -190,3 +190,11 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "bed_reader", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plink\]"'):
         tm.read_plink("x.bed")
+
+
+@pytest.mark.parametrize("ending", ["\n\n\n", "\n1\n", "\n1\t200\n"])
+def test_a_vcf_line_without_alleles_is_refused(tmp_path, ending):
+    columns = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT s1\n1 100 rs1 A G . . . GT 0/1"
+    (tmp_path / "x.vcf").write_text("##fileformat=VCFv4.2\n" + columns.replace(" ", "\t") + ending)
+    with pytest.raises(ValueError, match=r"record 2.*blank lines"):
+        tm.read(tmp_path / "x.vcf")

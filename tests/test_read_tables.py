@@ -209,3 +209,32 @@ def test_arm_calls_by_patient(data):
     X = tm.read(path, columns=["1p", "19q"], barcode_length=12)
     assert X.shape == (10_460, 2)
     assert X.levels["1p"] == (-1, 0, 1)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("words", [["0", "1", ""], ["-1", "NA", "", "é"], ["gain", "1", ""]])
+def test_cells_of_every_length_up_to_the_last_byte(tmp_path, words, quote):
+    cells = np.random.default_rng(0).choice(words, (40, 3))
+    cells[-1, -1] = ""
+    lines = [f"{quote}s{quote and ','}{i}{quote},{','.join(row)}" for i, row in enumerate(cells)]
+    (tmp_path / "t.csv").write_text("\n".join(["id,A,B,C", *lines]), encoding="utf-8")
+    found = tm.read(tmp_path / "t.csv").to_frame().astype("string").fillna("")
+    np.testing.assert_array_equal(found.to_numpy(str), np.where(cells == "NA", "", cells))
+
+
+def test_one_level_typed_in_two_ways_is_never_two_levels(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("id,A\ns1,n\u00e9ant\ns2,ne\u0301ant\n", encoding="utf-8")
+    assert tm.read(path).levels == {"A": ("n\u00e9ant",)}
+    path.write_text("id,A\ns1,gain\ns2,gain.\ns3,\uff47ain\n", encoding="utf-8")
+    with pytest.raises(ValueError, match="fold_case"):
+        tm.read(path)
+    assert tm.read(path, fold_case=True).levels == {"A": ("gain",)}
+
+
+@pytest.mark.parametrize("word", ["about 40", "#DIV/0!"])
+def test_a_word_among_measured_labels_is_refused(tmp_path, word):
+    rows = "".join(f"s{i},{i}.5\n" for i in range(9))
+    (tmp_path / "t.csv").write_text(f"id,age\n{rows}s9,{word}\n")
+    with pytest.raises(ValueError, match=f"'age' holds '{word}'"):
+        tm.read_labels(tmp_path / "t.csv", "age")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,14 @@ from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.cells import is_sparse, label
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
 from tallymix.matrix.join import side_by_side
-from tallymix.readers.blocks import block_samples, described, distinct_names, runs_of
+from tallymix.readers.blocks import (
+    MOST_SAMPLES,
+    NameHashes,
+    block_samples,
+    described,
+    distinct_names,
+    runs_of,
+)
 from tallymix.readers.cell_counts import pack_counts, threshold_notes
 from tallymix.readers.extras import import_extra
 from tallymix.readers.text import existing_file
@@ -63,8 +71,8 @@ def anndata_blocks(
     }
     if not isinstance(data, str | os.PathLike):
         cells = _chosen(data.X if layer is None else None, data.layers, layer, "the AnnData")
-        names = data.obs_names, data.var_names
-        yield from _packed(cells, *names, "the AnnData", layer, options, whole)
+        samples = distinct_names(data.obs_names, "cell", "the AnnData")
+        yield from _packed(cells, samples, data.var_names, "the AnnData", layer, options, whole)
         return
     io, h5py = import_extra("anndata.io", "anndata"), import_extra("h5py", "anndata")
     path = existing_file(data)
@@ -74,19 +82,26 @@ def anndata_blocks(
             cells = _chosen(file.get("X"), file.get("layers", {}), layer, path)
             if isinstance(cells, h5py.Group):
                 cells = io.sparse_dataset(cells)
-            samples, features = (_index(io, file[axis]) for axis in ("obs", "var"))
-            yield from _packed(cells, samples, features, path, layer, options, whole)
+            samples, features = (_names(io, file[axis]) for axis in ("obs", "var"))
+            runs = (samples[i : i + MOST_SAMPLES] for i in range(0, len(samples), MOST_SAMPLES))
+            if whole or NameHashes(chain.from_iterable(runs)).repeat():
+                samples = distinct_names(samples[:], "cell", path)
+            yield from _packed(cells, samples, features[:], path, layer, options, whole)
     except (OSError, KeyError) as error:
         raise ValueError(
             f"{path} is truncated, corrupt or not an .h5ad file ({error}); write or copy it again"
         ) from None
 
 
-def _index(io: Any, frame: Any) -> pd.Index:
-    """The names in `obs` or `var`, without their other columns where the file stores them apart."""
+def _names(io: Any, frame: Any) -> Any:
+    """The names in `obs` or `var`, to be sliced. As a rule they stay on disk until then."""
     if "_index" not in frame.attrs:
         return io.read_elem(frame).index
-    return pd.Index(np.asarray(io.read_elem(frame[frame.attrs["_index"]])))
+    names = frame[frame.attrs["_index"]]
+    kind = names.attrs.get("encoding-type")
+    if kind == "nullable-string-array":
+        return names["values"].asstr()
+    return names.asstr() if kind == "string-array" else np.asarray(io.read_elem(names))
 
 
 def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any) -> Any:
@@ -101,17 +116,14 @@ def _chosen(main: Any, layers: Mapping[str, Any], layer: str | None, place: Any)
 
 def _packed(
     cells: Any,
-    rows: pd.Index,
+    samples: Any,
     columns: pd.Index,
     place: Any,
     layer: str | None,
     options: Any,
     whole: bool,
 ) -> Iterator[FeatureMatrix]:
-    samples, features = (
-        distinct_names(rows, "cell", place),
-        distinct_names(columns, "feature", place),
-    )
+    features = distinct_names(columns, "feature", place)
     if cells.shape != (len(samples), len(features)) or 0 in cells.shape:
         raise ValueError(
             f"{place} has {len(samples):,} cells, {len(features):,} features and a matrix of shape "
@@ -136,5 +148,6 @@ def _packed(
     start = 0
     for run, _ in runs_of(pieces, lambda piece: piece.shape, whole):
         X = FeatureMatrix.stack(run) if len(run) > 1 else run[0]
-        yield described(X, samples[start : start + len(X)], features, "cells", recipe, notes)
+        names = pd.Index(samples[start : start + len(X)])
+        yield described(X, names, features, "cells", recipe, notes)
         start += len(X)

@@ -1,5 +1,6 @@
 """Matrices that are packed a block at a time: how large a block is, and how it is described."""
 
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -35,6 +36,21 @@ def runs_of(
         run.append(piece)
         held += samples
     yield run, True
+
+
+class NameHashes:
+    """Looks for duplicate names in eight bytes a name. A repeat must be confirmed on the names."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._hashes = array("q", map(hash, names))
+
+    def add(self, names: Iterable[str]) -> None:
+        self._hashes.extend(map(hash, names))
+
+    def repeat(self) -> bool:
+        hashes = np.frombuffer(self._hashes, np.int64)
+        hashes.sort()
+        return bool((hashes[1:] == hashes[:-1]).any())
 
 
 def distinct_names(names: Iterable[Any], what: str, place: Any) -> pd.Index:

@@ -1,6 +1,5 @@
 """Discrete copy-number calls, as cBioPortal and GISTIC write them."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -57,7 +56,7 @@ def read_cna(
     ids = [entrez_id(word) if numbered is not None else "" for word in ids]
     refuse_total(table, symbols)
     known = read_aliases(aliases)
-    symbols = [re.sub(r"\|chr\w+$", "", symbol) for symbol in symbols]
+    symbols = [symbol.partition("|chr")[0] for symbol in symbols]
     notes = table.notes() + known.notes(symbols)
     genes = known.rename(s if is_gene(s) else id_ for s, id_ in zip(symbols, ids, strict=True))
     if unnamed := [

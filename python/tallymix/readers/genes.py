@@ -11,9 +11,10 @@ import numpy as np
 from tallymix.checks import Array, examples
 from tallymix.readers.sheets import open_sheet
 from tallymix.readers.text import PathLike
-from tallymix.readers.values import counted, is_missing
+from tallymix.readers.values import MISSING_WORDS, counted
 
 AliasSource = PathLike | Mapping[str, str] | None
+_NOT_GENES = MISSING_WORDS | {"unknown"}
 _DATE = re.compile(r"\d{1,2}-(Mar|Sep|Dec|Oct|Feb|Nov|Apr)(-\d+)?|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
 
 
@@ -30,7 +31,7 @@ class Aliases:
         """What happens to these symbols, and which of them a spreadsheet has damaged."""
         symbols = list(symbols)
         old = [f"{s} as {self.approved[s]}" for s in symbols if s in self.approved]
-        dates = [symbol for symbol in symbols if _DATE.fullmatch(symbol)]
+        dates = [symbol for symbol in symbols if "-" in symbol and _DATE.fullmatch(symbol)]
         renamed = f"Read {counted(len(old), 'older symbol')} by the approved one: {examples(old)}."
         damaged = f"A spreadsheet seems to have turned symbols into dates: {examples(dates)}."
         return [renamed] * bool(old) + [damaged] * bool(dates)
@@ -45,18 +46,19 @@ class Aliases:
         texts = {
             "source": [source] * len(genes),
             "entrez": [self.entrez.get(gene) or ids.get(gene, "") for gene in genes],
-            "aliases": ["|".join(former.get(gene, ())) for gene in genes],
+            "aliases": ["|".join(former.get(gene, ())) for gene in genes] if former else [],
         }
         return {key: np.array(text, dtype=object) for key, text in texts.items() if any(text)}
 
 
 def is_gene(symbol: str) -> bool:
-    return not is_missing(symbol) and symbol.lower() != "unknown"
+    return symbol.lower() not in _NOT_GENES
 
 
 def entrez_id(word: str) -> str:
     """Files write 0, or a negative number, where a gene has no id."""
-    return word.removesuffix(".0") if re.fullmatch(r"[1-9]\d*(\.0)?", word) else ""
+    digits = word.removesuffix(".0")
+    return digits if digits.isdecimal() and digits[0] != "0" else ""
 
 
 def read_aliases(source: AliasSource) -> Aliases:

@@ -1,15 +1,15 @@
 """Which column names the samples, and whether those names can be used."""
 
 import re
-from array import array
 from collections.abc import Container, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tallymix.checks import MAX_UNDECLARED_LEVELS, examples
-from tallymix.readers.sheets import Block, Sheet
+from tallymix.readers.blocks import NameHashes
+from tallymix.readers.rows import Block
+from tallymix.readers.sheets import Sheet
 from tallymix.readers.values import is_missing, key_of, value_of
 
 SAMPLE_COLUMNS = ("SAMPLE_ID", "Tumor_Sample_Barcode", "IID")
@@ -65,21 +65,19 @@ class SampleNames:
     def __init__(self, sheet: Sheet, column: int | None) -> None:
         self.sheet, self.column = sheet, column
         # A blank name then shows as a repeat.
-        self.hashes, self.latest = array("q", [hash("")]), list[str]()
+        self.hashes, self.latest = NameHashes([""]), list[str]()
 
     def of(self, block: Block) -> list[str]:
         if self.column is not None:
             self.latest = self.sheet.words(block.column(self.column))
             if (heading := self.sheet.header[self.column]) and heading in self.latest:
                 raise self.sheet.error("the header is repeated among the rows; remove the repeat")
-            self.hashes.extend(map(hash, self.latest))
+            self.hashes.add(self.latest)
         return self.latest
 
     def check(self) -> None:
         """Once all blocks are read. Equal hashes are settled by reading the names again."""
-        hashes = np.frombuffer(self.hashes, np.int64)
-        hashes.sort()
-        if self.column is not None and (hashes[1:] == hashes[:-1]).any():
+        if self.column is not None and self.hashes.repeat():
             checked_names(self.sheet, list(self.sheet.gather([self.column])[0]), "sample")
         refuse_total(self.sheet, self.latest)
 

@@ -1,6 +1,7 @@
 """One value for each sample, from a table or a study's clinical files."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from tallymix.readers.cbioportal import Study
 from tallymix.readers.identifiers import checked_names, id_position
 from tallymix.readers.sheets import Sheet, open_sheet
 from tallymix.readers.text import PathLike
-from tallymix.readers.values import is_missing, value_of
+from tallymix.readers.values import FORMULA_ERRORS, folded, is_missing, value_of
 
 
 def read_labels(
@@ -80,6 +81,7 @@ def _column(
     texts = [None if is_missing(word) else word for word in words.categories]
     values = [text and value_of(text, table.decimal_comma) for text in texts]
     if any(isinstance(value, str) for value in values):
+        _refuse_strays(table, column, values)
         values = _spelt_once(table, column, texts, fold_case)
     index = checked_names(table, list(names[0]), "sample") if names else None
     labels = pd.Series(np.array(values, dtype=object)[words.codes], index, name=column)
@@ -89,16 +91,29 @@ def _column(
     return labels.astype(float) if "float" in kind else labels.infer_objects()
 
 
+def _refuse_strays(table: Sheet, column: str, values: list[Any]) -> None:
+    """One word among measurements would turn every one of them into a category."""
+    words = [value for value in values if isinstance(value, str)]
+    measured = sum(isinstance(value, float) for value in values) > 5 * len(words)
+    for word in words:
+        if measured or word in FORMULA_ERRORS:
+            raise table.error(
+                f"column {column!r} holds {word!r}, which is not a number; correct it, or leave "
+                "the cell empty"
+            )
+
+
 def _spelt_once(
     table: Sheet, column: str, texts: list[str | None], fold_case: bool | None
 ) -> list[str | None]:
     """With `fold_case`, each label takes its first spelling."""
     first: dict[str, str] = {}
-    folded = [text and first.setdefault(text.lower(), text) for text in texts]
-    for text, usual in zip(texts, folded, strict=True):
+    merged = [text and first.setdefault(folded(text), text) for text in texts]
+    for text, usual in zip(texts, merged, strict=True):
         if text != usual and fold_case is None:
             raise table.error(
                 f"column {column!r} has the labels {usual!r} and {text!r}, which differ only in "
-                "letter case; correct one, or pass fold_case=True to merge or False to keep them"
+                "letter case, width or a final period; correct one, or pass fold_case=True to "
+                "merge or False to keep them"
             )
-    return folded if fold_case else texts
+    return merged if fold_case else texts

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from tallymix.readers.identifiers import id_position
+from tallymix.readers.identifiers import id_position, refuse_total
 from tallymix.readers.sheets import open_sheet
 from tallymix.readers.text import PathLike, open_text
 from tallymix.readers.values import key_of
@@ -42,4 +42,5 @@ def read_names(source: Names, field: str) -> list[str]:
         words = list(sheet.gather([headed[0] if column is None else column])[0])
     if not any(words):
         raise sheet.error("the list is empty; list one name on each line")
+    refuse_total(sheet, words)
     return read_names(filter(None, words), field)

@@ -10,8 +10,9 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import MAX_LEVELS, Array, examples
 from tallymix.matrix.cells import FIXES
-from tallymix.matrix.coding import Vocabulary, coding, distinct, vocabularies_of
+from tallymix.matrix.coding import Vocabulary, coding, distinct
 from tallymix.matrix.feature_matrix import FeatureMatrix
+from tallymix.matrix.join import side_by_side
 from tallymix.matrix.recode import recode
 from tallymix.matrix.schema import BINARY, Levels, Schema, sorted_levels
 
@@ -36,7 +37,8 @@ def pack_part(codes: Array, values: list[Any], names: Sequence[Any]) -> Part:
     meanings = [value for value, _ in numbers]
     vocabularies: list[Vocabulary] = []
     if len(meanings) <= 256:
-        keys = merged.astype(np.uint8).take(codes)
+        keys = codes if len(meanings) == len(values) else merged.astype(np.uint8)[codes]
+        keys = keys.astype(np.uint8, copy=False)
         sets = _core.survey(keys)
         assert sets is not None
         firsts, ids = distinct(*sets.T)
@@ -72,16 +74,10 @@ def values_seen(runs: list[Seen]) -> Seen:
 
 def beside(parts: list[Part]) -> Part:
     """Runs of columns, side by side."""
-    schemas = [part.matrix.schema for part in parts]
-    schema = Schema.of((each.levels(j) for each in schemas for j in range(len(each))), False)
-    origins = np.array([(i, j) for i, each in enumerate(schemas) for j in range(len(each))])
-    cores = [part.matrix.core for part in parts]
-    gaps = np.concatenate([core.gaps for core in cores])
-    table = coding(vocabularies_of(schema), schema.level_ids, schema, gaps)
-    core = _core.Matrix.assemble(cores[0].rows, [(core, None) for core in cores], origins, table)
     offsets = np.cumsum([0, *(len(part.seen) for part in parts)])
     ids = np.concatenate([part.ids + offset for part, offset in zip(parts, offsets, strict=False)])
-    return Part(FeatureMatrix.wrap(core, schema), [s for part in parts for s in part.seen], ids)
+    matrix = side_by_side([part.matrix for part in parts])
+    return Part(matrix, [s for part in parts for s in part.seen], ids)
 
 
 def stacked(parts: list[Part], schema: Schema) -> _core.Matrix:

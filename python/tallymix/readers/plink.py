@@ -12,7 +12,7 @@ from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.alleles import COUNTED, OTHER
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
 from tallymix.matrix.join import side_by_side
-from tallymix.readers.blocks import block_samples, distinct_names
+from tallymix.readers.blocks import NameHashes, block_samples, distinct_names
 from tallymix.readers.extras import import_extra
 from tallymix.readers.genotypes import genotype_schema, pack_genotypes
 from tallymix.readers.text import PathLike, existing_file, line_blocks, open_text
@@ -64,10 +64,14 @@ def plink_blocks(path: PathLike, *, whole: bool = False) -> Iterator[FeatureMatr
 
 
 def _sample_names(fam: Path, notes: list[str]) -> pa.ChunkedArray:
-    families, names = _fields(fam, {"family": 0, "id": 1}).columns
-    if len(names.unique()) < len(names):
-        names = pc.binary_join_element_wise(families, names, "_")
-        distinct_names(names.to_numpy(), "sample", fam)
+    def may_repeat(names: pa.ChunkedArray) -> bool:
+        return NameHashes(name for chunk in names.chunks for name in chunk.to_pylist()).repeat()
+
+    names = _fields(fam, {"id": 1})["id"]
+    if may_repeat(names) and len(names.unique()) < len(names):
+        names = pc.binary_join_element_wise(_fields(fam, {"family": 0})["family"], names, "_")
+        if may_repeat(names):
+            distinct_names(names.to_numpy(), "sample", fam)
         notes.append("Individual ids repeat, so samples are named FID_IID.")
     return names
 

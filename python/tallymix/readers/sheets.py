@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
@@ -17,72 +16,21 @@ import pyarrow.compute as pc
 
 from tallymix.checks import Array, examples
 from tallymix.matrix.cells import label
+from tallymix.readers.extras import import_extra
+from tallymix.readers.rows import Block, Columns, TextBlock, TypedBlock
 from tallymix.readers.text import (
     PathLike,
     existing_file,
     first_lines,
     open_text,
+    padded_rows,
     separator_of,
     split_blocks,
 )
-from tallymix.readers.values import counted, key_of
+from tallymix.readers.values import composed, counted, key_of
 
-Columns = Sequence[int] | Array
-
-
-@dataclass
-class TextBlock:
-    """Rows of text. Row `i` starts at `cells[starts[i]]`, and is line `lines[i]` of the file."""
-
-    cells: pa.Array
-    starts: Array
-    lines: Array
-
-    def column(self, column: int) -> pa.Array:
-        return self.cells.take(self.starts + column)
-
-    def encode(self, columns: Columns) -> tuple[Array, pa.Array]:
-        """(rows, columns) of positions among distinct words, and those words."""
-        rows, columns = len(self.starts), np.asarray(columns)
-        width = len(self.cells) // rows
-        regular = len(self.cells) == rows * width and (np.diff(self.starts) == width).all()
-        if regular and self.starts[0] == 0 and 2 * len(columns) > width:
-            coded = self.cells.dictionary_encode()
-            codes = coded.indices.to_numpy().reshape(rows, width)
-            if (np.diff(columns) == 1).all():
-                return codes[:, columns[0] : columns[-1] + 1], coded.dictionary
-            return codes.take(columns, axis=1), coded.dictionary
-        coded = self.cells.take((self.starts[:, None] + columns).ravel()).dictionary_encode()
-        return coded.indices.to_numpy().reshape(rows, -1), coded.dictionary
-
-
-@dataclass
-class TypedBlock:
-    """Rows of Parquet, of which only the distinct values are turned into text."""
-
-    arrays: list[pa.Array]
-    lines: Array
-
-    def column(self, column: int) -> pa.Array:
-        return self.arrays[column].cast(pa.string()).fill_null("")
-
-    def encode(self, columns: Columns) -> tuple[Array, pa.Array]:
-        by_type: dict[pa.DataType, list[int]] = {}
-        for place, column in enumerate(columns):
-            by_type.setdefault(self.arrays[column].type, []).append(place)
-        codes = np.empty((len(columns), len(self.lines)), np.int32)
-        words: list[pa.Array] = []
-        for kind, places in by_type.items():
-            arrays = [self.arrays[columns[place]] for place in places]
-            if pa.types.is_dictionary(kind) or pa.types.is_null(kind):
-                arrays = [array.cast(pa.string()) for array in arrays]
-            coded = pa.concat_arrays(arrays).dictionary_encode(null_encoding="encode")
-            codes[places] = coded.indices.to_numpy().reshape(len(places), -1) + sum(map(len, words))
-            words.append(coded.dictionary.cast(pa.string()).fill_null(""))
-        return codes.T, pa.concat_arrays(words)
-
-
-Block = TextBlock | TypedBlock
+#: The size of a Parquet batch, and its fewest rows: each column has a cost for every batch.
+PARQUET_CELLS, PARQUET_ROWS = 1 << 21, 512
 
 
 class Sheet:
@@ -150,13 +98,14 @@ class Sheet:
     def words(self, cells: pa.Array) -> list[str]:
         """Cells without their padding."""
         words = pc.utf8_trim_whitespace(cells).to_pylist()
+        joined = "".join(words)
         for mark in "\N{REPLACEMENT CHARACTER}\0":
-            if mark in "".join(words):
+            if mark in joined:
                 raise self.error(
                     f"{next(word for word in words if mark in word)[:40]!r} holds bytes that are "
                     "not text in the file's encoding; save the file as UTF-8, or pass encoding="
                 )
-        return words
+        return words if joined.isascii() else [*map(composed, words)]
 
     def gather(self, columns: Columns) -> list[pd.Categorical]:
         """Whole columns of text, with their categories in order of appearance."""
@@ -280,21 +229,16 @@ class TextSheet(Sheet):
 class Workbook(Sheet):
     def __init__(self, path: PathLike, sheet: str | None) -> None:
         super().__init__(path)
+        calamine = import_extra("python_calamine", "excel")
         try:
-            from python_calamine import CalamineError, CalamineWorkbook
-        except ImportError:
-            raise ImportError(
-                "reading a workbook needs python-calamine: pip install 'tallymix[excel]'"
-            ) from None
-        try:
-            with CalamineWorkbook.from_path(self.path) as book:
+            with calamine.CalamineWorkbook.from_path(self.path) as book:
                 if sheet is not None and sheet not in book.sheet_names:
                     raise self.error(
                         f"there is no sheet {sheet!r}; choose from {examples(book.sheet_names, 9)}"
                     )
                 names = book.sheet_names if sheet is None else [sheet]
-                sheets = [book.get_sheet_by_name(name) for name in names]
-        except (CalamineError, OSError) as error:
+                sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        except (calamine.CalamineError, OSError) as error:
             raise self.error(f"the workbook is corrupt ({error}); save it again") from None
         tables = [found for found in sheets if found.height > 1 and found.width > 1] or sheets[:1]
         if len(tables) > 1:
@@ -307,13 +251,16 @@ class Workbook(Sheet):
         line, step = self.header_line + 1, 1 + (1 << 20) // len(self.header)
         remaining = iter(self._cells[self.header_line - self._top :])
         while rows := _as_text(list(islice(remaining, step))):
-            yield pa.array(rows, pa.list_(pa.string())), line + np.arange(len(rows))
+            yield padded_rows(rows), line + np.arange(len(rows))
             line += len(rows)
 
 
 def _as_text(rows: list[list[Any]]) -> list[list[str]]:
     bits = {0.0: "0", 1.0: "1"}
-    return [[(type(c) is float and bits.get(c)) or str(label(c)) for c in row] for row in rows]
+    return [
+        [c if type(c) is str else (type(c) is float and bits.get(c)) or str(label(c)) for c in row]
+        for row in rows
+    ]
 
 
 class ParquetSheet(Sheet):
@@ -322,7 +269,7 @@ class ParquetSheet(Sheet):
 
         super().__init__(path)
         try:
-            self._file = pq.ParquetFile(path)
+            self._file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 14)
         except (pa.ArrowException, OSError) as error:
             raise self._corrupt(error) from None
         schema = self._file.schema_arrow
@@ -341,7 +288,8 @@ class ParquetSheet(Sheet):
     def blocks(self) -> Iterator[Block]:
         row = 1
         try:
-            for batch in self._file.iter_batches(max(512, (1 << 22) // len(self.header))):
+            size = max(PARQUET_ROWS, PARQUET_CELLS // len(self.header))
+            for batch in self._file.iter_batches(size, use_threads=False):
                 arrays = batch.columns
                 yield TypedBlock([arrays[j] for j in self._order], row + np.arange(len(batch)))
                 row += len(batch)

@@ -15,7 +15,8 @@ from tallymix.readers.barcodes import shorten_barcodes
 from tallymix.readers.blocks import runs_of
 from tallymix.readers.identifiers import SampleNames, checked_names, id_position
 from tallymix.readers.packing import Part, Seen, beside, stacked, values_seen
-from tallymix.readers.sheets import Block, Sheet, open_sheet
+from tallymix.readers.rows import Block
+from tallymix.readers.sheets import Sheet, open_sheet
 from tallymix.readers.table_levels import Meaning, settled
 from tallymix.readers.text import PathLike
 from tallymix.readers.values import counted, listed

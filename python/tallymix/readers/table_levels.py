@@ -14,9 +14,7 @@ from tallymix.matrix.coding import MISSING, code_of, distinct
 from tallymix.matrix.levels import Declared, declared_levels, settle, with_declared
 from tallymix.readers.packing import Part, Seen, check_level_count, pack_part
 from tallymix.readers.sheets import Sheet
-from tallymix.readers.values import counted, is_missing, value_of
-
-_FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+from tallymix.readers.values import FORMULA_ERRORS, counted, folded, is_missing, value_of
 
 
 class Meaning:
@@ -28,7 +26,7 @@ class Meaning:
         self.table, self.binarize, self.fold = table, binarize, fold
         self.missing = {value_of(code) if isinstance(code, str) else code for code in missing}
         self.known = {level for level in known if isinstance(level, str)}
-        self.spellings = {level.lower(): level for level in sorted(self.known)}
+        self.spellings = {folded(level): level for level in sorted(self.known)}
         self.gaps: set[str] = set()
 
     def value(self, word: str) -> Any:
@@ -39,7 +37,7 @@ class Meaning:
             self.gaps.add(word)
             return None
         if isinstance(value, str):
-            return self.spellings.get(word.lower(), word.lower()) if self.fold else word
+            return self.spellings.get(folded(word), folded(word)) if self.fold else word
         return value if self.binarize is None else int(value > self.binarize)
 
     def pack(self, codes: Any, words: pa.Array, names: list[str]) -> Part:
@@ -54,7 +52,7 @@ class Meaning:
             raise self.table.error(f"{error} with exclude=") from None
         for number, seen in enumerate(part.seen):
             for word in (value for value in seen if isinstance(value, str)):
-                if self.binarize is not None or word in _FORMULA_ERRORS:
+                if self.binarize is not None or word in FORMULA_ERRORS:
                     raise self.table.error(
                         f"feature {names[np.argmax(part.ids == number)]!r} holds {word!r}, which "
                         "is not a number; correct it, pass it as missing=, or use exclude="
@@ -118,10 +116,11 @@ def settled(
 
 
 def _refuse_spellings(table: Sheet, name: str, words: list[str]) -> None:
-    lower = [word.lower() for word in words]
+    lower = [folded(word) for word in words]
     if len(set(lower)) < len(lower):
-        alike = [word for word in words if lower.count(word.lower()) > 1]
+        alike = [word for word in words if lower.count(folded(word)) > 1]
         raise table.error(
-            f"feature {name!r} has levels that differ only in letter case ({examples(alike, 6)}); "
-            "pass fold_case=True to merge them, or fold_case=False or levels= to keep them apart"
+            f"feature {name!r} has levels that differ only in letter case, width or a final "
+            f"period ({examples(alike, 6)}); pass fold_case=True to merge them, or fold_case=False "
+            "or levels= to keep them apart"
         )

@@ -1,17 +1,16 @@
 """10x folders: a Matrix Market file of features x cells, and a list of names for each axis."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.io
 
 from tallymix.checks import examples
 from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.cells import label
 from tallymix.readers.blocks import described, distinct_names
 from tallymix.readers.cell_counts import pack_counts, threshold_notes
+from tallymix.readers.matrix_market import cell_blocks, shape_of
 from tallymix.readers.text import PathLike, existing_file, open_text
 
 PEAKS = "Peaks"
@@ -36,16 +35,13 @@ def read_10x(
     feature_file = _find(
         matrix.parent, prefix, "features.tsv", "peaks.bed", "genes.tsv", "peaks.txt"
     )
-    try:
-        counts: Any = scipy.io.mmread(matrix)
-    except (ValueError, OSError, EOFError, RuntimeError, OverflowError) as error:
-        raise ValueError(f"{matrix} is truncated or corrupt ({error}); copy it again") from None
+    shape = shape_of(matrix)
     cells, rows = _lines(cell_file), _lines(feature_file)
     # Unlike barcodes.tsv, cells.tsv has a header.
     cells = cells[1:] if cell_file.name.removesuffix(".gz").endswith("cells.tsv") else cells
-    if counts.shape != (len(rows), len(cells)):
+    if shape != (len(rows), len(cells)):
         raise ValueError(
-            f"{matrix} is {counts.shape[0]:,} features x {counts.shape[1]:,} cells, but "
+            f"{matrix} is {shape[0]:,} features x {shape[1]:,} cells, but "
             f"{feature_file.name} names {len(rows):,} and {cell_file.name} {len(cells):,}; "
             "check that the files are complete and belong together"
         )
@@ -62,13 +58,16 @@ def read_10x(
             f"{feature_file} has the types {examples(found, 9)}; choose one with feature_type="
         )
     keep, notes = types == chosen, threshold_notes(binarize)
-    counts = counts.T
     if not keep.all():
-        counts = counts.tocsc()[:, keep] if hasattr(counts, "tocsc") else counts[:, keep]
         notes.append(f"Kept the {chosen}, and left out {(~keep).sum():,} other features.")
     features = distinct_names(pd.Index(names)[keep], "feature", feature_file)
     samples = distinct_names([row[0] for row in cells], "cell", cell_file)
-    X = pack_counts(counts, features, matrix, binarize=binarize)
+    blocks: list[FeatureMatrix] = []
+    for start, counts in cell_blocks(matrix):
+        blocks = blocks if start else []
+        counts = counts if keep.all() else counts[:, keep]
+        blocks.append(pack_counts(counts, features, matrix, binarize=binarize))
+    X = FeatureMatrix.stack(blocks) if len(blocks) > 1 else blocks[0]
     recipe = {"format": "10x", "options": {"binarize": label(binarize), "feature_type": chosen}}
     return described(X, samples, features, "peaks" if chosen == PEAKS else "genes", recipe, notes)
 

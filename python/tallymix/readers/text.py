@@ -104,7 +104,10 @@ def line_blocks(text: TextIO) -> Iterator[str]:
 def split_blocks(
     text: TextIO, separator: str, quoted: bool, line: int
 ) -> Iterator[tuple[pa.ListArray, Array]]:
-    """The cells of each remaining row, and its line number. `line` lines are read already."""
+    """The cells of each remaining row, each with a space at its end, and the row's line number.
+
+    `line` lines are read already.
+    """
     for block in line_blocks(text):
         if quoted and '"' in block:
             pieces = block.split('"')
@@ -114,9 +117,30 @@ def split_blocks(
                 yield rows, lines
                 continue
             block = "".join(pieces)
-        whole_lines = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").values
-        yield pc.split_pattern(whole_lines, separator), line + 1 + np.arange(len(whole_lines))
-        line += len(whole_lines)
+        rows = _split_plain(block, separator)
+        yield rows, line + 1 + np.arange(len(rows))
+        line += len(rows)
+
+
+def _split_plain(block: str, separator: str) -> pa.ListArray:
+    """Each separator and line end turns into its cell's final space, so no text is moved."""
+    if not separator.isascii():
+        return padded_rows([row.split(separator) for row in block.removesuffix("\n").split("\n")])
+    text = np.frombuffer(b"\n" + block.removesuffix("\n").encode() + b"\n", np.uint8)
+    line_ends = text == ord("\n")
+    ends = line_ends | (text == ord(separator))
+    # The line end in front shifts each position by one, to the start of the next cell.
+    offsets = np.flatnonzero(ends).astype(np.int32)
+    spaced = text ^ (text ^ ord(" ")) * ends
+    cells = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, spaced[1:])))
+    firsts = offsets.searchsorted(np.flatnonzero(line_ends).astype(np.int32))
+    return pa.ListArray.from_arrays(firsts.astype(np.int32), cells)
+
+
+def padded_rows(rows: list[list[str]]) -> pa.ListArray:
+    """Rows in the form of `split_blocks`."""
+    bare = pa.array(rows, pa.list_(pa.string()))
+    return pa.ListArray.from_arrays(bare.offsets, pc.binary_join_element_wise(bare.values, "", " "))
 
 
 def _split_quoted(
@@ -140,4 +164,4 @@ def _split_quoted(
             f"{text.name}, line {numbers[-1]:,}: a quote is misplaced or never closed ({error}); "
             "correct it, and check that the file is not truncated"
         ) from None
-    return pa.array(rows, pa.list_(pa.string())), np.array(numbers), line + reader.line_num
+    return padded_rows(rows), np.array(numbers), line + reader.line_num

@@ -7,6 +7,7 @@ from typing import Any
 from tallymix.matrix.cells import label
 
 MISSING_WORDS = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", ".", "[not available]"})
+FORMULA_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 _TRUTH = {"true": True, "false": False}
 # A leading zero marks a code, such as 007, and not a number.
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?|[+-]?[Ii]nf(inity)?")
@@ -28,9 +29,19 @@ def value_of(word: str, decimal_comma: bool = False) -> Any:
     return _TRUTH.get(word.lower(), word)
 
 
+def composed(word: str) -> str:
+    """With each accent and its letter as one character, however the file stores them."""
+    return unicodedata.normalize("NFC", word)
+
+
+def folded(word: str) -> str:
+    """A level without its letter case, full-width forms and final period."""
+    return unicodedata.normalize("NFKC", word).lower().removesuffix(".")
+
+
 def key_of(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name).lower()
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 def listed(value: Any) -> list[Any]:

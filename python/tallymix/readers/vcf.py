@@ -20,6 +20,7 @@ from tallymix.readers.blocks import distinct_names
 from tallymix.readers.extras import import_extra
 from tallymix.readers.genotypes import NO_CALL, genotype_schema, pack_genotypes
 from tallymix.readers.text import PathLike, existing_file
+from tallymix.readers.values import composed
 
 # cyvcf2's codes for "." and for the end of a call that is shorter than others in its record.
 _UNKNOWN, _PADDING = -1, -2
@@ -47,7 +48,7 @@ def read_vcf(path: PathLike, *, pass_only: bool = False) -> FeatureMatrix:
     blocks = []
     doubts = _check_ending(existing_file(path))
     with _open(Path(path)) as file:
-        samples = distinct_names(file.samples, "sample", path)
+        samples = distinct_names([*map(composed, file.samples)], "sample", path)
         if samples.empty:
             raise ValueError(f"{path} holds no genotypes: it has no samples; pass a file that has")
         calls = _calls(_records(file, path), pass_only, variants, tally)
@@ -89,7 +90,8 @@ def _open(path: Path) -> Iterator[Any]:
         except Exception as error:  # cyvcf2 raises nothing narrower.
             raise ValueError(
                 f"{path} has no valid VCF header ({error}); check that the file is complete, and "
-                "that it has no duplicate sample names"
+                "that it has tabs between columns, LF or CRLF line ends, and no duplicate sample "
+                "names"
             ) from None
         with closing(file):
             yield file
@@ -101,14 +103,17 @@ def _records(file: Any, path: PathLike) -> Iterator[Any]:
     number = 1
     try:
         for record in file:
-            if not record.REF or not record.FORMAT:
+            # cyvcf2 crashes if asked for the alleles of a line that has none.
+            if not record.FORMAT:
+                if not record.CHROM:
+                    continue
                 raise ValueError("it has too few columns")
             yield record
             number += 1
     except Exception as error:  # As above.
         raise ValueError(
             f"{path}, record {number:,}, is truncated or corrupt ({error}); check that it has a "
-            "column for each sample, or copy the file again"
+            "column for each sample, remove stray spaces and blank lines, or copy the file again"
         ) from None
 
 
