@@ -147,10 +147,14 @@ def report(folder):
     with tempfile.TemporaryDirectory() as scratch:
         # Once only, so that the time includes loading matplotlib, as a user's does.
         mine = best(lambda: tm.write_report(model, X, Path(scratch, "report.html"), types), 1)
+        assessment = model.cross_validate(X, types)
+        path = Path(scratch, "again.html")
+        rest = best(lambda: tm.write_report(model, X, path, types, assessment=assessment), 1)
     print(
         f"Report on {X.shape[0]:,} samples x {X.shape[1]:,} genes, cross-validation included: "
         f"{mine:.2f} s; pandas reads the MAF in {reading:.2f} s; {mine / reading:.1f}x as long"
     )
+    print(f"Again, given the cross-validation: {rest:.2f} s; {rest / reading:.1f}x as long")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_profiles_lead_to_the_marker(fitted):
 
 def test_the_oncoprint_keeps_missing_cells_distinct(fitted):
     ax = drawn(tm.plot.oncoprint, *fitted)
-    gaps = (np.asarray(ax.images[0].get_array()) == to_rgb(GAP)).all(axis=2)
+    gaps = (np.asarray(ax.images[0].get_array()) / 255 == to_rgb(GAP)).all(axis=2)
     assert gaps.sum() == gaps[rows(ax).index(r"$\nonsense$"), :60].sum() == 30
 
 

@@ -97,11 +97,7 @@ def diagnose(
     n_replicates
         How many data sets to simulate for the predictive checks.
     """
-    if not hasattr(model, "_model"):
-        raise ValueError(
-            f"diagnose needs a fitted ProfileClassifier or LatentClassModel, not this "
-            f"{type(model).__name__}; fit one first, and of a selection pass .best"
-        )
+    _require_fitted(model)
     check_count("max_features", max_features, 2)
     check_count("max_pairs", max_pairs)
     check_count("n_replicates", n_replicates, 19)
@@ -145,6 +141,14 @@ def diagnose(
     return Diagnosis(
         Findings(findings), pairs.to_frame(), checks, replicates, samples, scope, limit
     )
+
+
+def _require_fitted(model: Any) -> None:
+    if not hasattr(model, "_model"):
+        raise ValueError(
+            "only a fitted ProfileClassifier or LatentClassModel can be checked, not this "
+            f"{type(model).__name__}; fit one first, and of a selection pass .best"
+        )
 
 
 def _own_statistics(statistics: Any) -> Mapping[str, Statistic]:

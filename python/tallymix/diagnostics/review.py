@@ -60,8 +60,8 @@ def predictive_findings(checks: pd.DataFrame, model: Model) -> Iterator[Finding]
             else "Look for extreme totals, and for features that are linked or exclusive.",
         ),
         ASSOCIATION: (
-            "The most variable features are associated within clusters: their mean squared "
-            "residual",
+            "The most variable features are associated within clusters: the ratio of their "
+            "squared residuals to chance",
             "See the table of dependence for the pairs; a hidden subgroup or batch can cause this.",
         ),
     }

@@ -9,7 +9,7 @@ from tallymix.checks import check_count
 from tallymix.diagnostics.findings import slot_name
 from tallymix.diagnostics.review import AMBIGUOUS_BELOW
 from tallymix.matrix import Schema
-from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, text
+from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, room_for, text
 from tallymix.plot.style import BLACK, BLUE, GREY, ORANGE, SKY, given_or_new_axis
 
 if TYPE_CHECKING:
@@ -117,9 +117,9 @@ def confusion(assessment: "Assessment", ax: Axes | None = None) -> Axes:
     table = assessment.confusion
     counts, side = table.to_numpy(), height_for(len(table)) + 1
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    names = 0.06 * max(len(text(name, 20)) for name in table.index)
+    names = room_for(table.index)
     ax = given_or_new_axis(ax, (side + names + 1.2, side + names / 2))
-    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="Share of the label", fraction=0.04, aspect=30)
     if len(table) <= 12:
         for (row, column), count in np.ndenumerate(counts):

@@ -14,7 +14,7 @@ from tallymix.diagnostics.findings import slot_name
 from tallymix.diagnostics.frequencies import Frequencies, at_most, columns
 from tallymix.labels import groups_of
 from tallymix.matrix.coding import MISSING
-from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, text
+from tallymix.plot.labels import group_noun, height_for, name_columns, name_rows, room_for, text
 from tallymix.plot.style import BLACK, GREY, PALETTE, given_or_new_axis
 from tallymix.profiles import Profiles
 
@@ -30,9 +30,10 @@ LEAST_SAMPLES = 15
 LEAST_ROWS = 12
 
 
-def _telling_slots(profiles: Profiles, top: int) -> Array:
+def _telling_slots(model: "ProfileEstimator | Profiles", top: int) -> Array:
     """All levels if they are few. Otherwise the clusters take turns to name the feature that they
     have most in excess, and each cluster's choices stay together."""
+    profiles = model if isinstance(model, Profiles) else model.profiles_
     schema, table = profiles.schema, np.nan_to_num(profiles.probabilities)
     # Of two levels, the second says it all.
     slots = np.setdiff1d(np.arange(schema.n_slots), schema.starts[schema.n_levels == 2])
@@ -47,14 +48,18 @@ def _telling_slots(profiles: Profiles, top: int) -> Array:
             usual[0, events].sum() or 1
         )
     excess = (table - usual) / np.sqrt(usual + 0.05) if len(table) > 1 else table * (1 - table)
-    turns = np.argsort(-excess, axis=1, kind="stable")[:, : 8 * top]
+    most = min(8 * top, len(slots))
+    turns = np.sort(np.argpartition(-excess, most - 1, axis=1)[:, :most])
+    order = np.argsort(-np.take_along_axis(excess, turns, axis=1), axis=1, kind="stable")
+    turns = np.take_along_axis(turns, order, axis=1)
     worthwhile = np.take_along_axis(excess, turns, axis=1) >= min(excess.max() / 20, excess.max())
     turns = turns.T[worthwhile.T]
     firsts = np.sort(np.unique(schema.slot_features[slots[turns]], return_index=True)[1])
     chosen = turns[firsts[:top]]
     chosen = slots[chosen[np.argsort(excess[:, chosen].argmax(axis=0), kind="stable")]]
     pooled = profiles.prevalence @ table
-    rest = np.append(chosen, slots[np.argsort(-pooled * (1 - pooled), kind="stable")])
+    seen = 1 if isinstance(model, Profiles) else schema.totals(model.counts_.values.sum(0))[slots]
+    rest = np.append(chosen, slots[np.argsort(-seen * pooled * (1 - pooled), kind="stable")])
     firsts = np.sort(np.unique(schema.slot_features[rest], return_index=True)[1])
     return rest[firsts[: max(len(chosen), min(top, LEAST_ROWS))]]
 
@@ -64,12 +69,12 @@ def profiles(
 ) -> Axes:
     """Draw each cluster's frequency of up to `top` features that best tell the clusters apart."""
     found = model if isinstance(model, Profiles) else model.profiles_
-    slots = _telling_slots(found, top)
+    slots = _telling_slots(model, top)
     table = found.probabilities[:, slots].T
-    ax = given_or_new_axis(ax, (7.0, height_for(len(slots))))
+    ax = given_or_new_axis(ax, (7.0, height_for(len(slots)) + room_for(found.clusters) / 2))
     # A square-root scale keeps rare events visible beside common ones.
     scale = PowerNorm(0.5, 0, 1) if np.nanmedian(table) < 0.1 else Normalize(0, 1)
-    image = ax.imshow(table, cmap="Blues", norm=scale, aspect="auto", interpolation="nearest")
+    image = ax.imshow(table, cmap="Blues", norm=scale, aspect="auto", interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="Frequency", fraction=0.04, aspect=30)
     if table.shape[1] <= 12:
         for (row, column), value in np.ndenumerate(table):
@@ -99,7 +104,7 @@ def oncoprint(
     clusters = (
         known if (known >= 0).all() else np.where(known >= 0, known, model._best(X, covariates))
     )
-    owners = X.schema.slot_features[_telling_slots(model.profiles_, top)]
+    owners = X.schema.slot_features[_telling_slots(model, top)]
     features = np.array(list(dict.fromkeys(owners)))
     rows = _drawn_rows(clusters)
     part, clusters = columns(X[rows], features), clusters[rows]
@@ -115,8 +120,12 @@ def oncoprint(
     slots = part.slots()[:, np.searchsorted(np.sort(features), features)]
     order = np.lexsort((*(-slots.T[::-1]), clusters))
 
-    ax = given_or_new_axis(ax, (9.0, height_for(len(features)) + 0.4))
-    ax.imshow(by_slot[slots[order].T], aspect="auto", interpolation="nearest")
+    ax = given_or_new_axis(ax, (9.0, height_for(len(features)) + 0.4 + room_for(names) / 2))
+    ax.imshow(
+        (255 * by_slot).round().astype(np.uint8)[slots[order].T],
+        aspect="auto",
+        interpolation="nearest",
+    )
     ax.hlines(np.arange(1, len(features)) - 0.5, -0.5, len(rows) - 0.5, "#EEEEEE", linewidth=0.8)
     used, sizes = np.unique(clusters, return_counts=True)
     ax.vlines(sizes.cumsum()[:-1] - 0.5, -0.5, len(features) - 0.5, BLACK, linewidth=0.7)

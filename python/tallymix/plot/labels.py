@@ -54,6 +54,11 @@ def name_columns(ax: Axes, names: Iterable[Any], letters: int, places: Any = Non
     ax.tick_params(axis="x", length=0)
 
 
+def room_for(names: Iterable[Any]) -> float:
+    """The length in inches of the longest of these names of columns."""
+    return 0.06 * max(len(text(name, 20)) for name in names)
+
+
 def height_for(rows: int) -> float:
     """In inches."""
     return 1.7 + 0.17 * min(max(rows, 7), MOST_TICKS)

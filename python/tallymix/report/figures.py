@@ -21,5 +21,5 @@ def image(plot: Callable[..., Axes], *arguments: Any, **options: Any) -> str:
     with matplotlib.style.context(["default", _STYLE]), off_screen(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure: Any = plot(*arguments, **options).figure
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -15,6 +15,7 @@ from tallymix.diagnostics.findings import counted
 from tallymix.estimator import ProfileEstimator
 from tallymix.files import whole_file
 from tallymix.labels import sample_weights
+from tallymix.matrix import FeatureMatrix
 from tallymix.mixture.selection import Selection
 from tallymix.report import summary
 from tallymix.report.figures import image
@@ -53,16 +54,7 @@ def write_report(
     if assessment is None and y is not None and is_classifier(fitted):
         assessment = fitted.cross_validate(X, y, sample_weight)
 
-    images = {
-        "profiles": image(plot.profiles, fitted),
-        "oncoprint": image(plot.oncoprint, fitted, X, y, covariates=covariates),
-        "dependence": image(plot.dependence, diagnosis),
-    }
-    if len(fitted.classes_) > 1:
-        images["certainty"] = image(plot.certainty, fitted, X, covariates=covariates)
-        if covariates is None:
-            least_sure = int(np.argmin(diagnosis.samples.probability))
-            images["evidence"] = image(plot.evidence, fitted, X, least_sure)
+    images = _images(fitted, X, y, covariates, diagnosis)
     if selection is not None:
         images["selection"] = image(plot.selection, selection)
     if assessment is not None:
@@ -103,6 +95,22 @@ def write_report(
     with whole_file(path) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
     return diagnosis
+
+
+def _images(
+    model: ProfileEstimator, X: FeatureMatrix, y: Any, covariates: Any, diagnosis: Diagnosis
+) -> dict[str, str]:
+    images = {
+        "profiles": image(plot.profiles, model),
+        "oncoprint": image(plot.oncoprint, model, X, y, covariates=covariates),
+        "dependence": image(plot.dependence, diagnosis),
+    }
+    if len(model.classes_) > 1:
+        images["certainty"] = image(plot.certainty, model, X, covariates=covariates)
+        if covariates is None:
+            least_sure = int(np.argmin(diagnosis.samples.probability))
+            images["evidence"] = image(plot.evidence, model, X, least_sure)
+    return images
 
 
 def _template() -> jinja2.Template:
