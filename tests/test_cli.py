@@ -166,7 +166,7 @@ def in_small_blocks(monkeypatch):
 def save(frame, name):
     if name.endswith(".bed"):
         names = {"iid": list(frame.index), "sid": list(frame)}
-        pytest.importorskip("bed_reader").to_bed(name, frame.to_numpy("i1"), names)
+        pytest.importorskip("bed_reader").to_bed(name, frame.to_numpy("i1", copy=True), names)
     elif name.endswith(".h5ad"):
         pytest.importorskip("anndata").AnnData(frame).write_h5ad(name)
     elif name.endswith(".parquet"):

@@ -61,7 +61,8 @@ class _Covariates:
 
     def __post_init__(self) -> None:
         # Nullable types keep whole numbers whole when a sample has no value.
-        self.table = self.table.convert_dtypes(convert_string=False, convert_floating=False)
+        whole = self.table.select_dtypes(["integer", "bool"])
+        self.table = self.table.assign(**dict(whole.convert_dtypes().items()))
 
     def of(self, X: FeatureMatrix, start: int) -> pd.DataFrame:
         if self.by_name:
