@@ -1,14 +1,17 @@
 """What PLINK and VCF files share: genotypes as counts of an allele, and the names of variants."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tallymix import _core
 from tallymix.checks import Array, examples
 from tallymix.matrix import FeatureMatrix, Schema
 from tallymix.matrix.alleles import COUNTED, LOCUS, OTHER, locus_names
+from tallymix.matrix.coding import coding, vocabularies_of
 from tallymix.readers.values import counted
 
 LEVELS = (0, 1, 2)
@@ -18,7 +21,16 @@ _PLINK_CHROMOSOMES = {"23": "X", "24": "Y", "25": "X", "XY": "X", "26": "MT", "M
 
 
 def pack_genotypes(counts: Array) -> FeatureMatrix:
-    return FeatureMatrix(counts, levels=LEVELS, missing=NO_CALL)
+    """Samples x variants of int8, known to hold only the levels and `NO_CALL`."""
+    schema = _unnamed(counts.shape[1])
+    table = coding(vocabularies_of(schema), schema.level_ids, schema, counts.min(axis=0) < 0)
+    core = _core.pack(counts, None, None, table, None)
+    assert core is not None
+    return FeatureMatrix.wrap(core, schema)
+
+
+def _unnamed(size: int) -> Schema:
+    return Schema((LEVELS,), np.zeros(size, np.intp), np.zeros(size, bool))
 
 
 def genotype_schema(variants: pd.DataFrame, recipe: Mapping[str, Any], notes: list[str]) -> Schema:
@@ -38,12 +50,9 @@ def genotype_schema(variants: pd.DataFrame, recipe: Mapping[str, Any], notes: li
             f"Named {counted(len(places), 'variant')} by place and alleles, for want of an id of "
             f"their own: {examples(names[unusable])}."
         )
-    size = len(names)
-    return Schema(
-        (LEVELS,),
-        np.zeros(size, np.intp),
-        np.zeros(size, bool),
-        pd.Index(names),
-        {"source": np.full(size, "genotypes", dtype=object)} | annotations,
-        {"genotypes": {**recipe, "kind": "genotypes"}},
+    return replace(
+        _unnamed(len(names)),
+        names=pd.Index(names),
+        annotations={"source": np.full(len(names), "genotypes", dtype=object)} | annotations,
+        recipes={"genotypes": {**recipe, "kind": "genotypes"}},
     )

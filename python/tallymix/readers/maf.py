@@ -137,8 +137,9 @@ class Calls:
         genes = genes or ["TP53"]
         rows = pd.Index(samples).get_indexer(pd.Index(self.samples)).astype(np.int32)[self.rows]
         columns = pd.Index(genes).get_indexer(pd.Index(self.genes)).astype(np.int32)[self.columns]
-        kept = columns >= 0
-        cells = np.ones(kept.sum(), bool), (rows[kept], columns[kept])
+        if not (kept := columns >= 0).all():
+            rows, columns = rows[kept], columns[kept]
+        cells = np.ones(len(rows), bool), (rows, columns)
         hits = sparse.csr_array(cells, shape=(len(samples), len(genes))).astype(np.uint8)
         X = FeatureMatrix(hits, samples=samples, features=genes)
         repeats = len(cells[0]) - hits.nnz

@@ -109,18 +109,24 @@ class Sheet:
 
     def gather(self, columns: Columns) -> list[pd.Categorical]:
         """Whole columns of text, with their categories in order of appearance."""
-        chunks: list[list[pa.Array]] = [[] for _ in columns]
+        chunks: list[list[tuple[Array, pa.Array]]] = [[] for _ in columns]
         for block in self.blocks():
             for column, parts in zip(columns, chunks, strict=True):
-                parts.append(block.column(column).dictionary_encode())
-        gathered = []
-        for parts in chunks:
-            coded = pa.chunked_array(parts, pa.dictionary(pa.int32(), pa.string())).combine_chunks()
-            ids, words = pd.factorize(np.array(self.words(coded.dictionary), dtype=object))
-            codes = ids.astype(np.int32)[coded.indices.to_numpy()]
-            gathered.append(pd.Categorical.from_codes(codes, pd.Index(words, dtype=object)))
-            parts.clear()
-        return gathered
+                coded = block.column(column).dictionary_encode()
+                narrowest = np.min_scalar_type(len(coded.dictionary))
+                parts.append((coded.indices.to_numpy().astype(narrowest), coded.dictionary))
+        # Each column's chunks are dropped as soon as they are merged.
+        return [self._merged(chunks.pop(0)) for _ in columns]
+
+    def _merged(self, parts: list[tuple[Array, pa.Array]]) -> pd.Categorical:
+        if not parts:
+            return pd.Categorical([], pd.Index([], dtype=object))
+        coded = pa.concat_arrays([own for _, own in parts]).dictionary_encode()
+        ids, words = pd.factorize(np.array(self.words(coded.dictionary), dtype=object))
+        ids = ids.astype(np.min_scalar_type(-len(words) - 1))[coded.indices.to_numpy()]
+        tables = np.split(ids, np.cumsum([len(own) for _, own in parts[:-1]], dtype=np.intp))
+        codes = np.concatenate([t.take(own) for t, (own, _) in zip(tables, parts, strict=True)])
+        return pd.Categorical.from_codes(codes, pd.Index(words, dtype=object))
 
     def _take_header(self, rows: list[list[str]]) -> int:
         """Finds the header among the first rows, and returns its position."""
