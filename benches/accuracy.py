@@ -9,13 +9,14 @@ import cohorts
 import numpy as np
 import pandas as pd
 import scipy.sparse
-import tallymix as tm
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB
 from sklearn.preprocessing import OneHotEncoder
+
+import tallymix as tm
 from tallymix.classifier.assessment import Assessment
 
 # With the least accuracy and the most log-loss that the tests accept.

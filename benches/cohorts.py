@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
-import tallymix as tm
 from bed_reader import open_bed
+
+import tallymix as tm
 
 
 def tcga(folder):

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tallymix as tm
 from cohorts import arms
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
+
+import tallymix as tm
 from tallymix.diagnostics.dependence import planes
 
 SAMPLES, FEATURES, CLASSES = 50_000, 2000, 5

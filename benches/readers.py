@@ -17,6 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import scipy.sparse  # noqa: F401  (the MAF reader imports it on first use)
 from readers_timing import HEADING, apart, compare
+
 from tallymix import readers
 
 LUNG = "cbioportal/nsclc_pd1_msk_2018"

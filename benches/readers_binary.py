@@ -19,8 +19,9 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
-import tallymix as tm
 from readers_timing import HEADING, apart, compare
+
+import tallymix as tm
 
 TIMES = 10
 

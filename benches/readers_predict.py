@@ -27,8 +27,9 @@ def write_files(stem, rows):
     import pyarrow as pa
     import pyarrow.csv
     import pyarrow.parquet
-    import tallymix as tm
     from scipy import sparse
+
+    import tallymix as tm
 
     cells = (np.random.default_rng(0).integers(10, size=(200, rows), dtype=np.int8) == 0).view("i1")
     samples = [f"sample{i}" for i in range(rows)]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+
 from tallymix import bayes
 from tallymix.bayes.conjugate import beta_interval, log_evidence_of_sequence
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from sklearn.metrics import adjusted_mutual_info_score
+
+import tallymix as tm
 from tallymix.cli import main
 from tallymix.readers.formats import read_blocks
 

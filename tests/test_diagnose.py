@@ -5,9 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from scipy import stats
 from scipy.special import expit, logit
+
+import tallymix as tm
 from tallymix.diagnostics import dependence
 
 KINDS = ["dense", "rare", "missing", "burden", "categorical"]

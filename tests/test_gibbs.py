@@ -3,9 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-import tallymix as tm
 from scipy.special import gammaln, softmax
 from simulate import planted
+
+import tallymix as tm
 from tallymix.posterior import sampling
 
 

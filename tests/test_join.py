@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 import tallymix as tm
 from tallymix.matrix import align
 from tallymix.matrix.sources import part_of

@@ -5,10 +5,11 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-import tallymix as tm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+
+import tallymix as tm
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 

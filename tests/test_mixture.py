@@ -6,11 +6,12 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from scipy.special import logsumexp, softmax
 from simulate import mixed_codes, planted, tumours
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+
+import tallymix as tm
 from tallymix.mixture import fitting
 
 
@@ -61,8 +62,13 @@ def test_no_row_is_complete_and_none_is_dropped():
 
 def test_parameters_count_the_levels_observed_and_identification_is_noted():
     model = ml(3).fit(
-        np.array(list(itertools.product(range(2), range(4))))[np.arange(36) ** 2 % 11 % 8].tolist()
-        + [[1, 2], [1, 3]]
+        [
+            *np.array(list(itertools.product(range(2), range(4))))[
+                np.arange(36) ** 2 % 11 % 8
+            ].tolist(),
+            [1, 2],
+            [1, 3],
+        ]
     )
     assert model.n_parameters_ == 14
     assert any("not identified" in note for note in model.notes_)
@@ -297,3 +303,10 @@ def test_ctrl_c_stops_a_fit_that_would_never_end():
 
     with pytest.raises(KeyboardInterrupt):
         ml(2, tol=0, max_iter=2**31 - 1).fit(X, progress=progress)
+
+
+def test_the_default_prior_does_not_merge_the_clusters_of_a_small_study():
+    for seed in range(8):
+        X = planted(np.random.default_rng(seed), 60, 6, 2, low=0.2, high=0.8)[0]
+        model = tm.LatentClassModel(2, random_state=0).fit(X)
+        assert model.log_likelihood_ > ml(2).fit(X).log_likelihood_ - 7

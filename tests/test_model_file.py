@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from simulate import tumours
+
+import tallymix as tm
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

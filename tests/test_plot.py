@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+
+import tallymix as tm
 from tallymix.plot.clusters import GAP
 
 

@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 import pytest
+
 import tallymix as tm
 from tallymix.matrix.prepare import replay
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import tallymix as tm
 from scipy import stats
 from scipy.special import betaln
 from simulate import mixed_codes, naive_log_likelihood
+
+import tallymix as tm
 from tallymix import _core
 
 
@@ -183,7 +184,8 @@ def test_python_threads_score_at_once():
 
 
 def test_importing_loads_nothing_heavy_and_honours_the_thread_setting():
-    code = "import sys, tallymix; print(tallymix.info()['threads'], {'sklearn', 'matplotlib', 'pandas'} & set(sys.modules))"
+    heavy = "{'sklearn', 'matplotlib', 'pandas'} & set(sys.modules)"
+    code = f"import sys, tallymix; print(tallymix.info()['threads'], {heavy})"
     environment = os.environ | {"OMP_NUM_THREADS": "5"}
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-import tallymix as tm
 from scipy import sparse
+
+import tallymix as tm
 from tallymix.readers import read_for
 
 COUNTS = np.random.default_rng(0).poisson(0.5, (9, 6))

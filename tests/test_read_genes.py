@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+
 import tallymix as tm
 from tallymix.matrix import align, prepare
 from tallymix.readers import read_for

@@ -6,8 +6,9 @@ import cyvcf2
 import numpy as np
 import pandas as pd
 import pytest
-import tallymix as tm
 from bed_reader import to_bed
+
+import tallymix as tm
 from tallymix.matrix import align
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+
 import tallymix as tm
 from tallymix.readers import text
 

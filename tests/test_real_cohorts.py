@@ -3,9 +3,10 @@
 import cohorts
 import numpy as np
 import pytest
-import tallymix as tm
 from accuracy import CLASSIFICATION, CLUSTERING, cross_validated
 from sklearn.metrics import adjusted_mutual_info_score
+
+import tallymix as tm
 
 UNIDENTIFIED = ("values_K3", "cheating_K3")
 

@@ -1,6 +1,7 @@
 """Counting: the sufficient statistics of profiles, and the estimates that follow from them."""
 
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, Literal
 
@@ -113,9 +114,7 @@ class Counts(Tabular):
             profiles.probabilities[rows] if (rows >= 0).all() else profiles.probabilities
         )
         counts = self.expand(profiles.schema, self.clusters).values
-        profiles.require_estimates(
-            counts.any(axis=0) if (rows < 0).any() else counts[np.argsort(rows)] > 0
-        )
+        profiles.require_estimates((counts[np.argsort(rows)] if (rows >= 0).all() else counts) > 0)
         by_feature = profiles.schema.by_feature(xlogy(counts, np.nan_to_num(probabilities)))
         return by_feature[:, _same_features(profiles.schema, self.schema)]
 
@@ -147,10 +146,8 @@ class Counts(Tabular):
 def _same_features(source: Schema, target: Schema) -> Array:
     origins = feature_origins(source.names, len(source), target)
     if len(source) != len(target) or (origins < 0).any():
-        raise ValueError(
-            f"the features differ ({examples(source.features.symmetric_difference(target.features))}"
-            "); select the same features on both sides"
-        )
+        odd = examples(source.features.symmetric_difference(target.features))
+        raise ValueError(f"the features differ ({odd}); select the same features on both sides")
     return origins
 
 
@@ -173,8 +170,24 @@ def count_codes(
     X: FeatureMatrix, codes: Array, clusters: pd.Index, weights: Array | None, threads: int | None
 ) -> Counts:
     """Counts rows by their position in `clusters`; those with a negative code are left out."""
-    values = X.core.count_labelled(codes, len(clusters), weights, threads)
-    return Counts(X.schema, clusters, values, cluster_sizes(codes, len(clusters), weights))
+    parts = X.over_blocks(partial(_count_hard, len(clusters), threads), codes, weights)
+    sizes = cluster_sizes(codes, len(clusters), weights)
+    return Counts(X.schema, clusters, reduce(np.add, parts), sizes)
+
+
+def _count_hard(
+    clusters: int, threads: int | None, X: FeatureMatrix, codes: Array, weights: Array | None
+) -> Array:
+    return X.core.count_labelled(codes, clusters, weights, threads)
+
+
+def _count_soft(X: FeatureMatrix, memberships: Array) -> Array:
+    return X.core.count(memberships)
+
+
+def count_pooled(X: FeatureMatrix, weights: Array | None = None) -> Counts:
+    """All rows as one cluster."""
+    return count_codes(X, np.zeros(len(X), np.int32), pd.RangeIndex(1), weights, None)
 
 
 def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
@@ -202,7 +215,7 @@ def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
     X = as_matrix(X)
     weights = sample_weights(weights, X, "weights")
     if labels is None:
-        return count_codes(X, np.zeros(len(X), np.int32), pd.RangeIndex(1), weights, None)
+        return count_pooled(X, weights)
     labels = by_sample(labels, X, "labels")
     if labels.ndim == 1:
         codes, clusters = encode(labels)
@@ -222,4 +235,5 @@ def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
     )
     if weights is not None:
         memberships = memberships * weights[:, None]
-    return Counts(X.schema, clusters, X.core.count(memberships), np.ones(len(X)) @ memberships)
+    values = reduce(np.add, X.over_blocks(_count_soft, memberships))
+    return Counts(X.schema, clusters, values, np.ones(len(X)) @ memberships)

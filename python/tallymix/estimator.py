@@ -53,7 +53,7 @@ class ProfileEstimator(BaseEstimator):
     @property
     def profiles_(self) -> Profiles:
         """The marginal frequencies of each cluster."""
-        return self._model.profiles
+        return self._model.marginals
 
     @property
     def counts_(self) -> Counts:

@@ -44,7 +44,7 @@ def explain(
             "sample": X.samples[rows],
             "term": names[picked],
             "log_odds": values[shown],
-            "level": np.append(schema.slot_levels, [None] * len(OTHER_TERMS))[picked],  # type: ignore[arg-type]
+            "level": np.append(schema.slot_levels, [None] * len(OTHER_TERMS))[picked],
             "cluster": clusters[pairs[rows, 0]],
             "runner_up": clusters[pairs[rows, 1]],
         }

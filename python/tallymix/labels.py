@@ -28,7 +28,7 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
                     f"({examples(theirs)}); make the names agree, or pass an array"
                 )
             # Nullable types keep whole numbers whole when a sample has no value.
-            values = values.convert_dtypes(convert_string=False, convert_floating=False)
+            values = values if ours.isin(theirs).all() else values.convert_dtypes()
             values = values.reindex(ours)
     elif isinstance(values, list | tuple):
         text = np.asarray(values).dtype.kind == "U"

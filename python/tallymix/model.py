@@ -55,13 +55,28 @@ class Model:
             offsets[:, burden] = by_cluster[np.arange(len(X)), clusters]
         return offsets
 
+    @cached_property
+    def marginals(self) -> Profiles:
+        """The frequencies in a whole cluster. Under a burden they differ from `profiles` for a
+        feature that only some samples were assayed for, since those may be the heavier ones."""
+        if not self.burdens:
+            return self.profiles
+        probabilities, sizes = self.profiles.probabilities.copy(), self.counts.sizes[:, None]
+        observed = self.schema.by_feature(self.counts.values)
+        for burden in self.burdens:
+            whole = _core.burden_frequencies(self.schema.n_levels, burden)
+            partly = observed[:, burden.features] < sizes * (1 - 1e-9)
+            clusters, places = np.nonzero(partly & (observed[:, burden.features] > 0))
+            absent = self.schema.starts[burden.features[places]]
+            probabilities[clusters, absent + 1] = whole[clusters, places]
+            probabilities[clusters, absent] = 1 - whole[clusters, places]
+        return replace(self.profiles, probabilities=probabilities)
+
     def with_profiles(self, counts: Counts, profiles: Profiles) -> Self:
-        """The same offsets and calibration, around other marginal frequencies."""
-        probabilities = np.nan_to_num(profiles.probabilities, nan=0.5)
+        """The same offsets and calibration, around other frequencies."""
+        change = [np.nan_to_num(each.probabilities, nan=0.5) for each in (self.profiles, profiles)]
         burdens = tuple(
-            burden._replace(
-                log_odds=_core.shift_burden(self.schema.n_levels, probabilities, burden)
-            )
+            burden._replace(log_odds=_core.move_burden(self.schema.n_levels, burden, *change))
             for burden in self.burdens
         )
         return replace(self, counts=counts, profiles=profiles, burdens=burdens)

@@ -1,6 +1,7 @@
 """The parts of a model that score, and the one place that calls the Rust scorer."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Scorer:
         self, X: FeatureMatrix, shares: Array, output: str, threads: int | None = None
     ) -> Array:
         """(samples, clusters) of "log_likelihood", "calibrated", "log_posterior" or "posterior"."""
+        parts = X.over_blocks(partial(self._score, shares, output, threads))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _score(self, shares: Array, output: str, threads: int | None, X: FeatureMatrix) -> Array:
         try:
             return self.core.score(X.core, shares, output, threads)
         except _core.Impossible:

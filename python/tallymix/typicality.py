@@ -41,7 +41,7 @@ def typicality(model: Model, X: FeatureMatrix, clusters: Array, threads: int | N
 
 
 def _cumulant_weights(model: Model, cluster: int) -> Array:
-    """By slot: the log-probability less its feature's mean, and the feature's next two cumulants."""
+    """By slot: the log-probability less its feature's mean, and the next two cumulants."""
     schema, probabilities = model.schema, model.scorer.probabilities[cluster]
     logs = np.log(np.maximum(probabilities, 1e-300))
     centred = logs - schema.totals(probabilities * logs)

@@ -1,20 +1,24 @@
 //! Fitting: EM, the burden of labelled data, calibration and k-means.
 
+use std::sync::OnceLock;
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::matrix::{PyMatrix, slice_of};
-use super::model::{BurdenArrays, FamilyArrays, families, profiles};
+use super::matrix::PyMatrix;
+use super::model::{BurdenArrays, FamilyArrays, burden_of, families, profiles};
+use super::source::{
+    BurdenTables, MixtureArrays, Remote, RowArrays, burden_tables, mixture_tables,
+};
 use super::{Table, panel, run, table, watch};
 use crate::error::require;
 use crate::fit::burden;
-use crate::fit::covariates::Covariates;
 use crate::fit::driver::{Driver, Fit, Start};
 use crate::fit::em::Problem;
-use crate::fit::step::{Mixture, Rows};
+use crate::fit::step::{Rows, Source};
 use crate::matrix::Columns;
-use crate::model::burden::{Burden, Members};
+use crate::model::burden::Members;
 use crate::model::calibration::Calibration;
 use crate::model::scorer::log_prior;
 use crate::panel::{Panel, add_to};
@@ -22,27 +26,14 @@ use crate::random::child;
 use crate::simd::vectorized;
 use crate::threads;
 
-fn burden_tables<'py>(py: Python<'py>, burden: &Burden) -> PyResult<(Table<'py>, Table<'py>)> {
-    Ok((table(py, &burden.log_odds)?, table(py, &burden.weights)?))
-}
-
-/// Probabilities, shares, burdens and coefficients.
-type MixtureArrays<'py> = (
-    PyReadonlyArray2<'py, f64>,
-    Vec<f64>,
-    Vec<BurdenArrays<'py>>,
-    Option<PyReadonlyArray2<'py, f64>>,
-);
-
 /// The arguments of `fit_mixture`, which Python passes as a dictionary.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Request<'py> {
-    matrix: Bound<'py, PyMatrix>,
-    weights: Option<PyReadonlyArray1<'py, f64>>,
-    known: Option<PyReadonlyArray1<'py, i32>>,
-    /// Flat, row after row.
-    covariates: Option<PyReadonlyArray1<'py, f64>>,
+    data: RowArrays<'py>,
+    rows: usize,
+    /// The step over blocks that lie elsewhere, if they do.
+    remote: Option<Py<PyAny>>,
     pooled: PyReadonlyArray1<'py, f64>,
     families: FamilyArrays<'py>,
     burdens: Vec<Vec<u32>>,
@@ -62,41 +53,20 @@ pub struct Request<'py> {
 }
 
 impl Request<'_> {
-    fn rows(&self) -> PyResult<Rows<'_>> {
-        let matrix = &self.matrix.get().0;
-        let (weights, known, values) =
-            (slice_of(&self.weights)?, slice_of(&self.known)?, slice_of(&self.covariates)?);
-        let sized = matrix.rows > 0
-            && weights.is_none_or(|all| all.len() == matrix.rows)
-            && known.is_none_or(|all| all.len() == matrix.rows)
-            && values.is_none_or(|all| !all.is_empty() && all.len() % matrix.rows == 0)
-            && self.pooled.len() == matrix.columns.slots();
-        require(sized, "the weights, labels or covariates do not fit the matrix")?;
-        let covariates =
-            values.map(|values| Covariates { values, terms: values.len() / matrix.rows, weights });
-        Ok(Rows { matrix, weights, known, covariates })
-    }
-
     fn starts(&self, rows: &Rows) -> PyResult<Vec<Start>> {
-        let columns = &rows.matrix.columns;
+        let slots = rows.columns().slots();
+        require(self.pooled.len() == slots, "the pooled counts do not fit the matrix")?;
         let mut starts = Vec::new();
-        if let Some((probabilities, shares, burdens, coefficients)) = &self.warm {
-            let (probabilities, burdens) = profiles(columns, probabilities, burdens)?;
-            let sized = [probabilities.clusters(), shares.len()] == [self.clusters; 2]
-                && coefficients.as_ref().map(|all| all.shape().to_vec())
-                    == rows.covariates.map(|all| vec![self.clusters, all.terms]);
-            require(sized, "the warm start does not fit the model")?;
-            let coefficients = coefficients.as_ref().map(panel).transpose()?;
-            starts.push(Start::Warm(Mixture {
-                probabilities,
-                shares: shares.clone(),
-                burdens,
-                coefficients,
-            }));
+        if let Some(warm) = &self.warm {
+            let mixture = warm.mixture(rows)?;
+            require(
+                mixture.shares.len() == self.clusters,
+                "the warm start does not fit the model",
+            )?;
+            starts.push(Start::Warm(mixture));
         }
         for (counts, sizes) in &self.partitions {
-            let sized =
-                counts.shape() == [self.clusters, columns.slots()] && sizes.len() == self.clusters;
+            let sized = counts.shape() == [self.clusters, slots] && sizes.len() == self.clusters;
             require(sized, "a start does not fit the model")?;
             starts.push(Start::Partition(panel(counts)?, sizes.clone()));
         }
@@ -107,8 +77,8 @@ impl Request<'_> {
 
 #[pyfunction]
 pub fn fit_mixture<'py>(py: Python<'py>, request: Request<'py>) -> PyResult<Bound<'py, PyDict>> {
-    let rows = request.rows()?;
-    let (columns, starts) = (&rows.matrix.columns, request.starts(&rows)?);
+    let rows = request.data.rows(request.rows)?;
+    let (columns, starts) = (rows.columns(), request.starts(&rows)?);
     let families = families(columns, request.families.clone())?;
     let burdens = request
         .burdens
@@ -118,25 +88,26 @@ pub fn fit_mixture<'py>(py: Python<'py>, request: Request<'py>) -> PyResult<Boun
     let Request { clusters, alpha, max_passes, tolerance, by_evidence, repairs, seed, .. } =
         request;
     let pooled = request.pooled.as_slice()?;
-    let size =
-        (rows.matrix.work(clusters) + 100 * columns.slots()).saturating_mul(starts.len().pow(2));
-    let Fit { run, score, at_best, finished, failed, repaired } =
-        watch(py, size, request.threads, request.progress.as_ref(), |control| {
-            let problem =
-                Problem { source: &rows, families: &families, alpha, max_passes, control };
-            Driver { problem, clusters, pooled, burdens, tolerance, by_evidence, repairs, seed }
-                .fit(starts)
-        })?;
+    let remote =
+        request.remote.as_ref().map(|step| Remote { rows: &rows, step, failure: OnceLock::new() });
+    let work = rows.matrix.work(clusters) + 100 * columns.slots();
+    let (source, size): (&dyn Source, _) = match &remote {
+        // Blocks on threads of this process need the pool, so it must not wait for them.
+        Some(remote) => (remote, 0),
+        None => (&rows, work.saturating_mul(starts.len().pow(2))),
+    };
+    let fit = watch(py, size, request.threads, request.progress.as_ref(), |control| {
+        let problem = Problem { source, families: &families, alpha, max_passes, control };
+        Driver { problem, clusters, pooled, burdens, tolerance, by_evidence, repairs, seed }
+            .fit(starts)
+    });
+    let failure = remote.and_then(|remote| remote.failure.into_inner());
+    let Fit { run, score, at_best, finished, failed, repaired } = failure.map_or(fit, Err)?;
 
-    let (mixture, statistics, out) = (run.point.mixture, run.point.statistics, PyDict::new(py));
-    let burdens: PyResult<Vec<_>> =
-        mixture.burdens.iter().map(|burden| burden_tables(py, burden)).collect();
-    out.set_item("probabilities", table(py, &mixture.probabilities)?)?;
-    out.set_item("shares", mixture.shares.into_pyarray(py))?;
-    out.set_item("burdens", burdens?)?;
-    out.set_item("coefficients", mixture.coefficients.map(|all| table(py, &all)).transpose()?)?;
-    out.set_item("counts", table(py, &statistics.counts)?)?;
-    out.set_item("log_likelihood", statistics.log_likelihood)?;
+    let out = PyDict::new(py);
+    out.set_item("mixture", mixture_tables(py, &run.point.mixture)?)?;
+    out.set_item("counts", table(py, &run.point.statistics.counts)?)?;
+    out.set_item("log_likelihood", run.point.statistics.log_likelihood)?;
     out.set_item("score", score)?;
     out.set_item("passes", run.passes)?;
     out.set_item("converged", run.converged)?;
@@ -144,7 +115,7 @@ pub fn fit_mixture<'py>(py: Python<'py>, request: Request<'py>) -> PyResult<Boun
     Ok(out)
 }
 
-/// The log-odds and grid weights of a burden on `features`.
+/// A burden on `features`, from labelled rows.
 #[pyfunction]
 pub fn fit_burden<'py>(
     py: Python<'py>,
@@ -154,7 +125,7 @@ pub fn fit_burden<'py>(
     labels: PyReadonlyArray1<i32>,
     weights: PyReadonlyArray1<f64>,
     threads: Option<usize>,
-) -> PyResult<(Table<'py>, Table<'py>)> {
+) -> PyResult<BurdenTables<'py>> {
     let (matrix, labels, weights) = (&matrix.get().0, labels.as_slice()?, weights.as_slice()?);
     let (probabilities, _) = profiles(&matrix.columns, &probabilities, &[])?;
     let members = Members::new(&matrix.columns, &features)?;
@@ -165,18 +136,31 @@ pub fn fit_burden<'py>(
     burden_tables(py, &watch(py, size, threads, None, fit)?)
 }
 
-/// A burden's log-odds, solved for other marginal frequencies.
+/// A burden's log-odds once the frequencies have moved from `old` to `new`.
 #[pyfunction]
-pub fn shift_burden<'py>(
+pub fn move_burden<'py>(
     py: Python<'py>,
     levels: PyReadonlyArray1<u8>,
-    probabilities: PyReadonlyArray2<f64>,
-    old: BurdenArrays,
+    burden: BurdenArrays,
+    old: PyReadonlyArray2<f64>,
+    new: PyReadonlyArray2<f64>,
 ) -> PyResult<Table<'py>> {
-    let (probabilities, old) =
-        profiles(&Columns::new(levels.as_slice()?)?, &probabilities, &[old])?;
-    let solve = || burden::with_frequencies(&old[0], &probabilities);
-    table(py, &run(py, 30 * probabilities.values().len(), None, solve)?.log_odds)
+    require(old.shape() == new.shape(), "the profiles have different shapes")?;
+    let (old, burdens) = profiles(&Columns::new(levels.as_slice()?)?, &old, &[burden])?;
+    let new = panel(&new)?;
+    let solve = || burden::moved_log_odds(&burdens[0], &old, &new);
+    table(py, &run(py, 30 * old.values().len(), None, solve)?)
+}
+
+/// The frequency of each of a burden's features over all offsets.
+#[pyfunction]
+pub fn burden_frequencies<'py>(
+    py: Python<'py>,
+    levels: PyReadonlyArray1<u8>,
+    burden: BurdenArrays,
+) -> PyResult<Table<'py>> {
+    let burden = burden_of(&Columns::new(levels.as_slice()?)?, &burden)?;
+    table(py, &py.detach(|| burden::frequencies(&burden)))
 }
 
 /// The log-loss of (rows, clusters) `scores` and its gradient, at `ln slope`, `ln knee` and the biases.

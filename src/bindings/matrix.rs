@@ -7,6 +7,7 @@ use numpy::{
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::{Table, filled, panel, run, table};
 use crate::error::{Error, Result, require};
@@ -215,7 +216,13 @@ impl PyMatrix {
     ) -> PyResult<(Bound<'py, PyAny>, impl IntoPyObject<'py>)> {
         let (py, matrix) = (this.py(), &this.get().0);
         let Snapshot { levels, usual, values } = py.detach(|| Snapshot::of(matrix))?;
-        let parts = (matrix.rows, levels, matrix.gaps.clone(), usual, values.into_pyarray(py));
+        let parts = (
+            matrix.rows,
+            levels,
+            matrix.gaps.clone(),
+            usual,
+            PyBytes::new(py, bytemuck::cast_slice(&values)),
+        );
         Ok((this.get_type().getattr("restore")?, parts))
     }
 
@@ -225,9 +232,10 @@ impl PyMatrix {
         levels: Vec<u8>,
         gaps: Vec<bool>,
         usual: Option<Vec<u8>>,
-        values: PyReadonlyArray1<u64>,
+        values: &[u8],
     ) -> PyResult<Self> {
-        Ok(Self(Snapshot { levels, usual, values: values.to_vec()? }.restore(rows, gaps)?))
+        let values = bytemuck::pod_collect_to_vec(values);
+        Ok(Self(Snapshot { levels, usual, values }.restore(rows, gaps)?))
     }
 
     #[getter]
@@ -237,6 +245,11 @@ impl PyMatrix {
 
     #[getter]
     fn nbytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    /// Dask goes by this when it decides what to spill to disk.
+    fn __sizeof__(&self) -> usize {
         self.0.bytes()
     }
 

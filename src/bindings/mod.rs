@@ -5,6 +5,7 @@ mod gibbs;
 mod matrix;
 mod model;
 mod pairs;
+mod source;
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -111,7 +112,9 @@ mod _core {
     #[pymodule_export]
     use super::Impossible;
     #[pymodule_export]
-    use super::fit::{calibration_loss, fit_burden, fit_mixture, kmeans, shift_burden};
+    use super::fit::{
+        burden_frequencies, calibration_loss, fit_burden, fit_mixture, kmeans, move_burden,
+    };
     #[pymodule_export]
     use super::gibbs::sample_posterior;
     #[pymodule_export]
@@ -120,6 +123,8 @@ mod _core {
     use super::model::{PyScorer, empirical_prior, sample};
     #[pymodule_export]
     use super::pairs::PyPlanes;
+    #[pymodule_export]
+    use super::source::em_step;
     use crate::{simd, threads};
 
     #[pymodule_export]

@@ -25,6 +25,14 @@ pub fn families(columns: &Columns, (of_feature, indicators): FamilyArrays) -> Py
     Ok(Families::new(columns, of_feature.to_vec()?, indicators)?)
 }
 
+pub fn burden_of(
+    columns: &Columns,
+    (features, log_odds, weights): &BurdenArrays,
+) -> PyResult<Burden> {
+    let members = Members::new(columns, features.as_slice()?)?;
+    Ok(Burden::new(members, panel(log_odds)?, panel(weights)?)?)
+}
+
 /// Probabilities by slot, and burdens for as many clusters.
 pub fn profiles(
     columns: &Columns,
@@ -32,14 +40,8 @@ pub fn profiles(
     burdens: &[BurdenArrays],
 ) -> PyResult<(Panel, Vec<Burden>)> {
     let probabilities = panel(probabilities)?;
-    let burden = |(features, log_odds, weights): &BurdenArrays| {
-        Ok(Burden::new(
-            Members::new(columns, features.as_slice()?)?,
-            panel(log_odds)?,
-            panel(weights)?,
-        )?)
-    };
-    let burdens: Vec<Burden> = burdens.iter().map(burden).collect::<PyResult<_>>()?;
+    let burdens = burdens.iter().map(|burden| burden_of(columns, burden));
+    let burdens: Vec<Burden> = burdens.collect::<PyResult<_>>()?;
     let clusters = probabilities.clusters();
     let alike = clusters > 0 && burdens.iter().all(|burden| burden.weights.clusters() == clusters);
     require(

@@ -15,7 +15,7 @@ use crate::kernels::sum_tiles;
 use crate::matrix::Matrix;
 use crate::model::burden::{Burden, FACTORS, GRID, LIMIT, Members, Offsets, STEP, offset};
 use crate::model::strata::Strata;
-use crate::panel::Panel;
+use crate::panel::{Panel, add_to};
 use crate::simd::*;
 use crate::threads;
 
@@ -114,11 +114,12 @@ impl BurdenTally {
         Ok(())
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.samples.add(&other.samples);
-        if let (Some(sums), Some(more)) = (&mut self.missing, &other.missing) {
-            sums.add(more);
-        }
+    pub fn sums(&mut self) -> impl Iterator<Item = &mut [f64]> {
+        [&mut self.samples].into_iter().chain(&mut self.missing).map(Panel::values_mut)
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        self.sums().zip(other.sums()).for_each(|(total, part)| add_to(total, part));
     }
 }
 
@@ -226,7 +227,7 @@ fn pinned(members: Arc<Members>, mut log_odds: Panel, histograms: &[Histogram]) 
     }
     let shifts: Vec<f64> = rates
         .iter()
-        .map(|(rate, slope)| ((rate - sum / weight) / slope).clamp(-6.0, 6.0))
+        .map(|(rate, slope)| ((rate - sum / weight) / slope).clamp(-8.0, 8.0))
         .collect();
     for (block, shifts) in log_odds.blocks_mut().zip(shifts.chunks(LANES)) {
         vectorized!(simd => for log_odds in block {
@@ -298,14 +299,34 @@ pub fn fit_labelled(
     Ok(burden)
 }
 
-/// The same offsets, with `b` solved for other marginal frequencies.
-pub fn with_frequencies(burden: &Burden, probabilities: &Panel) -> Result<Burden> {
+/// `b` once the frequencies have moved from `old` to `new`, with the same offsets. Only the change
+/// is taken from them, since gaps that follow the burden bias both.
+pub fn moved_log_odds(burden: &Burden, old: &Panel, new: &Panel) -> Result<Panel> {
     let tally = BurdenTally { samples: burden.weights.clone(), missing: None };
-    (0..10).try_fold(burden.clone(), |burden, _| {
-        Burden::new(
-            burden.members.clone(),
-            newton_step(&burden, &tally, probabilities)?,
-            burden.weights,
-        )
-    })
+    let solved = threads::map([old, new], |probabilities| {
+        (0..8).try_fold(burden.clone(), |burden, _| {
+            let log_odds = newton_step(&burden, &tally, probabilities)?;
+            Burden::new(burden.members.clone(), log_odds, burden.weights)
+        })
+    })?;
+    let mut log_odds = burden.log_odds.clone();
+    let changes = solved[0].log_odds.values().iter().zip(solved[1].log_odds.values());
+    for (value, (old, new)) in log_odds.values_mut().iter_mut().zip(changes) {
+        *value = (*value + new - old).clamp(-LIMIT, LIMIT);
+    }
+    Ok(log_odds)
+}
+
+/// The frequency of each member over all offsets: what a cluster would show with nothing missing.
+pub fn frequencies(burden: &Burden) -> Panel {
+    let mut frequencies = burden.odds.clone();
+    for (block, weights) in frequencies.blocks_mut().zip(burden.weights.blocks()) {
+        vectorized!(simd => {
+            let samples = occupied(&load_all(simd, weights));
+            for odds in block {
+                odds.store(moments(odds.load(simd), &samples)[1]);
+            }
+        });
+    }
+    frequencies
 }

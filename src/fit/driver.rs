@@ -35,7 +35,8 @@ pub struct Driver<'a> {
     pub burdens: Vec<Arc<Members>>,
     /// Relative. With 0, every start runs exactly `max_passes` plain passes.
     pub tolerance: f64,
-    /// Whether fits are ranked by their evidence rather than by their objective.
+    /// For wide data: fits are ranked by their evidence rather than by their objective, and each
+    /// has an empirical-Bayes prior of its own. Otherwise only the winner gets one.
     pub by_evidence: bool,
     /// How many times the best fit may be repaired.
     pub repairs: usize,
@@ -72,6 +73,13 @@ impl Driver<'_> {
             repaired += 1;
         }
         let at_best = scores.iter().filter(|&&other| other > score - margin).count();
+        if self.problem.alpha.is_none() && !self.by_evidence && self.tolerance > 0.0 {
+            // Only once: soft counts under a stronger prior ask for a stronger one still, and on
+            // few features that would end with the clusters merged.
+            self.problem.refit_prior(&mut run)?;
+            self.problem.climb(&mut run, usize::MAX, self.tolerance)?;
+            score = self.problem.log_evidence(&run.point)?;
+        }
         Ok(Fit { run, score, at_best, finished: scores.len(), failed, repaired })
     }
 
@@ -104,7 +112,7 @@ impl Driver<'_> {
         }
         if self.tolerance > 0.0 {
             survivors = threads::map(survivors, |(_, mut run)| {
-                for _ in 0..if problem.alpha.is_none() { 2 } else { 0 } {
+                for _ in 0..if problem.alpha.is_none() && self.by_evidence { 2 } else { 0 } {
                     problem.climb(&mut run, 4 * SHORT_PASSES, self.tolerance.max(1e-7))?;
                     problem.refit_prior(&mut run)?;
                 }
@@ -153,7 +161,7 @@ impl Driver<'_> {
             Start::Partition(counts, sizes) => {
                 let fitted = Prior::fit(columns, families, &counts)?.pseudo_counts();
                 let probabilities = self.problem.smooth(&counts, &fitted);
-                if alpha.is_none() {
+                if alpha.is_none() && self.by_evidence {
                     pseudo_counts = fitted;
                 }
                 (

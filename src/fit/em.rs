@@ -11,6 +11,9 @@ use crate::model::smooth::{Families, Prior, proportions};
 use crate::panel::Panel;
 use crate::simd::*;
 
+/// A climb ends after this many passes below its best.
+const PATIENCE: usize = 12;
+
 /// What all the runs of one fit share.
 pub struct Problem<'a> {
     pub source: &'a dyn Source,
@@ -99,6 +102,9 @@ impl Problem<'_> {
         // Pinning a burden moves it a little at every step, so its objective never quite rests.
         let tolerance = if plain || tolerance == 0.0 { tolerance } else { tolerance.max(1e-7) };
         let mut reach = 4.0;
+        // A burden's step may also lose ground, and circle. This is the best point left behind,
+        // and the pass at which it was.
+        let mut peak: Option<(Point, usize)> = None;
         run.converged = false;
         while run.passes < last && !run.converged {
             let before = run.point.objective;
@@ -106,13 +112,22 @@ impl Problem<'_> {
                 self.evaluate(self.maximise(&run.point, &run.pseudo_counts)?, &run.pseudo_counts)?;
             let previous = std::mem::replace(&mut run.point, next);
             run.passes += 1;
-            let settled = |run: &Run| {
-                (run.point.objective - before).abs() < tolerance * before.abs().max(1.0)
-            };
+            let least_gain = tolerance * before.abs().max(1.0);
+            let settled = |run: &Run| (run.point.objective - before).abs() < least_gain;
             if plain && tolerance > 0.0 && run.passes + 2 <= last && !settled(run) {
                 self.leap(run, &previous.mixture, &mut reach)?;
             }
-            run.converged = settled(run);
+            if peak.as_ref().is_some_and(|peak| run.point.objective > peak.0.objective + least_gain)
+            {
+                peak = None;
+            } else if peak.is_none() && !plain && tolerance > 0.0 && run.point.objective < before {
+                peak = Some((previous, run.passes));
+            }
+            run.converged =
+                settled(run) || peak.as_ref().is_some_and(|peak| run.passes >= peak.1 + PATIENCE);
+        }
+        if let Some((point, _)) = peak.filter(|peak| peak.0.objective > run.point.objective) {
+            run.point = point;
         }
         Ok(())
     }
@@ -179,10 +194,17 @@ impl Problem<'_> {
     /// The log-likelihood with the profiles integrated out rather than fitted: a measure that
     /// overfitting cannot win.
     pub fn log_evidence(&self, Point { mixture, statistics, .. }: &Point) -> Result<f64> {
-        let integrated =
-            Prior::fit(self.source.columns(), self.families, &statistics.counts)?.log_evidence;
-        Ok(statistics.log_likelihood - weighted_log_sum(&statistics.counts, &mixture.probabilities)
-            + integrated)
+        let counts = &statistics.counts;
+        let prior = Prior::fit(self.source.columns(), self.families, counts)?;
+        let integrated = prior.log_evidence;
+        let mut fitted = weighted_log_sum(counts, &mixture.probabilities);
+        if !mixture.burdens.is_empty() {
+            // Frequencies that lag behind the counts would earn back what the burden has already
+            // made up for, as when a hypermutated sample has just changed cluster.
+            let fresh = self.smooth(counts, &prior.pseudo_counts());
+            fitted = fitted.max(weighted_log_sum(counts, &fresh));
+        }
+        Ok(statistics.log_likelihood - fitted + integrated)
     }
 }
 

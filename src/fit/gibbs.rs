@@ -114,7 +114,7 @@ impl Sampler<'_> {
                 })?;
                 proportions(&self.matrix.columns, &mut mean);
                 chain.profiles.add(&mean);
-                if (sweep - self.warmup) % self.thinning == 0 {
+                if (sweep - self.warmup).is_multiple_of(self.thinning) {
                     chain.counts.push(counts);
                 }
             }

@@ -35,6 +35,17 @@ pub struct Statistics<Counts = Panel> {
     pub covariate_sums: Panel,
 }
 
+impl Statistics {
+    /// Every sum, in a fixed order, for adding up the statistics of blocks that lie elsewhere.
+    pub fn sums(&mut self) -> impl Iterator<Item = &mut [f64]> {
+        let panels = [&mut self.counts, &mut self.sizes, &mut self.covariate_sums];
+        [std::slice::from_mut(&mut self.log_likelihood)]
+            .into_iter()
+            .chain(panels.map(Panel::values_mut))
+            .chain(self.burdens.iter_mut().flat_map(BurdenTally::sums))
+    }
+}
+
 /// Data that EM can run over.
 pub trait Source: Sync {
     fn columns(&self) -> &Columns;

@@ -15,13 +15,14 @@ use crate::matrix::{Columns, Matrix};
 use crate::panel::Panel;
 use crate::simd::*;
 
-pub const GRID: usize = 31;
+pub const GRID: usize = 35;
 pub const STEP: f64 = 0.4;
 /// Log-odds stay within this, so that a few factors `1 + exp(b + s)` cannot overflow.
 pub const LIMIT: f64 = 36.0;
 
+/// From -5.2 to 8.4: hypermutated tumours lie much further from the centre than quiet ones.
 pub const fn offset(point: usize) -> f64 {
-    (point as f64 - (GRID / 2) as f64) * STEP
+    (point as f64 - 13.0) * STEP
 }
 
 /// `exp(s)` at each point of the grid.
@@ -31,6 +32,7 @@ pub static FACTORS: LazyLock<[f64; GRID]> =
 /// The features that share one burden.
 #[derive(Debug)]
 pub struct Members {
+    pub features: Vec<u32>,
     /// The slot of each one's "present" level.
     pub present: Vec<usize>,
     /// For every feature of the matrix, its place among the members.
@@ -49,7 +51,7 @@ impl Members {
             places[feature as usize] = place as u32;
         }
         let present = features.iter().map(|&feature| columns.slots_of(feature as usize).start + 1);
-        Ok(Arc::new(Self { present: present.collect(), places }))
+        Ok(Arc::new(Self { features: features.to_vec(), present: present.collect(), places }))
     }
 }
 
@@ -200,7 +202,7 @@ fn softplus_sums<'a, S: Simd>(
         let mut products = [splat(simd, 1.0); GRID];
         // Stop while four more of the largest factors would still fit. The last point's
         // product is the largest.
-        while odds.len() > 0 && products[GRID - 1].simd_lt(1e230).all_true() {
+        while odds.len() > 0 && products[GRID - 1].simd_lt(1e225).all_true() {
             for odds in odds.by_ref().take(4) {
                 let odds = odds.load(simd);
                 for (product, &factor) in products.iter_mut().zip(factors) {

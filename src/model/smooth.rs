@@ -73,9 +73,10 @@ pub fn prior_means(columns: &Columns, families: &Families, counts: &Panel) -> Re
         let sum: f64 = pooled[slots.clone()].iter().sum();
         pooled[slots].iter_mut().for_each(|value| *value /= sum);
     }
+    let hazards: Vec<f64> = pooled.iter().map(|frequency| -frequency.ln()).collect();
     let mut means = Panel::zeros(counts.rows(), counts.clusters())?;
     for (means, counts) in means.blocks_mut().zip(counts.blocks()) {
-        vectorized!(simd => scale_to_rates(simd, columns, families, &pooled, counts, means));
+        vectorized!(simd => scale_to_rates(simd, columns, families, (&pooled, &hazards), counts, means));
     }
     Ok(means)
 }
@@ -85,7 +86,7 @@ fn scale_to_rates<S: Simd>(
     simd: S,
     columns: &Columns,
     families: &Families,
-    pooled: &[f64],
+    (pooled, hazards): (&[f64], &[f64]),
     counts: &[Lanes],
     means: &mut [Lanes],
 ) {
@@ -96,11 +97,32 @@ fn scale_to_rates<S: Simd>(
         *seen += counts[slots.end - 1].load(simd);
         *expected += total(simd, &counts[slots.clone()]) * pooled[slots.end - 1];
     }
+    let mut rates: Vec<_> = events.iter().map(|[seen, expected]| *seen / *expected).collect();
+    // That ratio is right for rare events. Common ones saturate, so Newton's method follows.
+    for _ in 0..3 {
+        let mut sums = vec![[splat(simd, 1.0), splat(simd, 1.0)]; rates.len()];
+        for (slots, &family) in columns.iter().zip(&families.of_feature) {
+            if families.indicators[family as usize] {
+                let (hazard, [expected, slope]) =
+                    (hazards[slots.start], &mut sums[family as usize]);
+                let observed = total(simd, &counts[slots]);
+                let spared = observed * exp(rates[family as usize] * -hazard);
+                (*expected, *slope) =
+                    (*expected + observed - spared, spared.mul_add(hazard, *slope));
+            }
+        }
+        for ((rate, [expected, slope]), [seen, _]) in rates.iter_mut().zip(sums).zip(&events) {
+            // One imagined event, as in the ratio, keeps an empty cluster at the pooled rate.
+            let step = (*seen - expected - *rate + 1.0) / slope;
+            *rate = (*rate + step).max(*rate * 0.25);
+        }
+    }
     for (slots, &family) in columns.iter().zip(&families.of_feature) {
         if families.indicators[family as usize] {
-            let ([seen, expected], absent) = (events[family as usize], pooled[slots.start]);
-            let scaled =
-                exp(seen / expected * absent.ln()).max(0.01 * absent).min(0.99 + 0.01 * absent);
+            let absent = pooled[slots.start];
+            let scaled = exp(rates[family as usize] * -hazards[slots.start])
+                .max(0.01 * absent)
+                .min(0.99 + 0.01 * absent);
             means[slots.start].store(scaled);
             means[slots.start + 1].store(-scaled + 1.0);
         } else {

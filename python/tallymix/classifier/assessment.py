@@ -39,7 +39,7 @@ class Assessment:
 
     @property
     def reliability(self) -> pd.DataFrame:
-        """The mean confidence and the accuracy in each of ten bins of confidence that has samples."""
+        """The mean confidence and the accuracy in ten bins of confidence, less empty ones."""
         confidence = self.probabilities.max(axis=1)
         bins = np.minimum(confidence * 10, 9).astype(int)
         size, claimed, right = (

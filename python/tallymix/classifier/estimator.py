@@ -113,7 +113,7 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
     ) -> Training:
         if not counts.sizes.any():
             raise ValueError(
-                "no sample has both a label and a weight above zero; check y and sample_weight"
+                "no sample has both a class and a weight above zero; check y and sample_weight"
             )
         sample = rows.sample() if rows is not None and self._needs_rows(rows.X) else None
         return Training(
@@ -142,7 +142,7 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Adds a batch, which may bring new classes and levels. The result is that of one `fit`.
+        """Adds a batch, which may bring new classes and levels. It is as good as one `fit`.
 
         The estimator keeps the counts and a bounded sample of the rows, and fits the rest when it
         is next used. `fit` and `save` keep no rows, so after those the earlier offsets and
@@ -215,7 +215,7 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
             rows.count(threads).values > model.counts.values * (1 + 1e-9) + 1e-9
         ).any():
             raise ValueError(
-                "self-assignment is for the training samples and their labels; for others use predict"
+                "self-assignment is for the training samples and labels; for others use predict"
             )
         probabilities = leave_one_out(model, check_alpha(self.alpha), rows.X, known, threads)
         return Assessment(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tallymix.checks import Array
-from tallymix.counts import Counts, count_codes
-from tallymix.labels import cluster_sizes
+from tallymix.counts import Counts, count_codes, count_pooled
+from tallymix.labels import cluster_sizes, groups_of
 from tallymix.matrix import FeatureMatrix, align
 
 MOST_ROWS, LEAST_ROWS, MOST_BYTES = 20_000, 2_000, 1 << 28
@@ -47,19 +47,20 @@ class Rows:
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def sample(self) -> Self:
-        """A bounded sample that spares the small classes. It is the same however the rows came."""
-        rows = self.usable()
+        """A bounded sample of the usable rows, which spares the small classes."""
+        usable = np.flatnonzero((self.codes >= 0) & (self.frequencies > 0))
         limit = int(
-            np.clip(MOST_BYTES * len(rows.X) / max(rows.X.nbytes, 1), LEAST_ROWS, MOST_ROWS)
+            np.clip(MOST_BYTES * len(self.X) / max(self.X.nbytes, 1), LEAST_ROWS, MOST_ROWS)
         )
-        if len(rows.X) <= limit:
-            return rows
-        sizes = np.sort(np.bincount(rows.codes))
-        room = (limit - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
-        cap = max(room[np.argmax(room < sizes)], 1)
-        order = np.lexsort((rows.priorities, rows.codes))
-        place = np.arange(len(order)) - np.searchsorted(rows.codes[order], rows.codes[order])
-        return rows.take(np.sort(order[place < cap]))
+        if len(usable) > limit:
+            codes, priorities = self.codes[usable], self.priorities[usable]
+            sizes = np.sort(np.bincount(codes))
+            room = (limit - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
+            cap = max(room[np.argmax(room < sizes)], 1)
+            kept = (rows[_lowest(priorities[rows], cap)] for rows in groups_of(codes))
+            usable = usable[np.sort(np.concatenate(list(kept)))]
+        rows = self if len(usable) == len(self.X) else self.take(usable)
+        return replace(rows, X=rows.X.local())
 
     def followed_by(self, later: "Rows", counts: Counts) -> "Rows":
         """These rows and `later`, among the levels and clusters of `counts`."""
@@ -90,11 +91,8 @@ class Rows:
         weight is dealt that many times. Related rows stay together, and so do identical ones whose
         pattern is too rare to repeat by chance.
         """
-        weights, pooled = (
-            self.frequencies,
-            replace(self, codes=self.codes * 0, clusters=pd.RangeIndex(1)),
-        )
-        logs = np.log(pooled.count(threads).smooth(0.5).probabilities)
+        weights = self.frequencies
+        logs = np.log(count_pooled(self.X, self.weights).smooth(0.5).probabilities)
         commonness = self.X.core.product(logs, threads)[:, 0]
         order = np.lexsort((commonness.round(6), self.codes))
         unit = self.groups
@@ -118,3 +116,11 @@ class Rows:
                 part = None if whole else (weights * times / turns)[rows]
                 folds.append((rows, replace(self.take(rows), weights=part)))
         return folds
+
+
+def _lowest(values: Array, number: int) -> Array:
+    """The positions of the `number` lowest values. Of equal ones, the first are taken."""
+    if len(values) <= number:
+        return np.arange(len(values))
+    near = np.flatnonzero(values <= np.partition(values, number - 1)[number - 1])
+    return near[np.argsort(values[near], kind="stable")[:number]]

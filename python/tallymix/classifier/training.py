@@ -67,7 +67,7 @@ class Training:
     def _burdens(self, features: list[Array], profiles: Profiles, rows: Rows) -> tuple[Burden, ...]:
         probabilities = np.nan_to_num(profiles.probabilities, nan=0.5)
         arguments = probabilities, rows.codes, rows.frequencies, self.threads
-        return tuple(Burden(f, *_core.fit_burden(rows.X.core, f, *arguments)) for f in features)
+        return tuple(Burden(*_core.fit_burden(rows.X.core, f, *arguments)) for f in features)
 
     def _calibration(self, features: list[Array], rows: Rows) -> Calibration | None:
         """Scores each fold under a model refitted without it, and fits the map to those scores."""
@@ -119,8 +119,6 @@ def fit_calibration(
     bounds = np.array([(-12, 2), (-4, 14), *[(-10, 10)] * len(shares)]) / scale[:, None]
     start = np.array([-1, 3, *np.zeros(len(shares))]) / scale
     options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 200}
-    best = (
-        minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-        * scale
-    )  # type: ignore[call-overload]
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    best = found.x * scale
     return Calibration(float(np.exp(best[0])), float(np.exp(best[1])), best[2:])

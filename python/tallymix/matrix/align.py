@@ -1,6 +1,7 @@
 """Brings new data into a model's schema: its features, in its order, with its levels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import Array, check_choice, examples
 from tallymix.matrix.alleles import match_alleles
-from tallymix.matrix.cells import native, read_cells, unwrap
-from tallymix.matrix.feature_matrix import FeatureMatrix, pack
+from tallymix.matrix.cells import is_dask, is_stored, native, read_cells, unwrap
+from tallymix.matrix.feature_matrix import FeatureMatrix, pack, pack_blockwise
 from tallymix.matrix.levels import settle
 from tallymix.matrix.pairing import kept_apart, kind_of, paired, with_step_inputs
 from tallymix.matrix.panels import (
@@ -58,11 +59,24 @@ def align(
 ) -> FeatureMatrix:
     """`X` in `schema`. Its notes say what was ignored or read as missing."""
     if isinstance(X, FeatureMatrix):
-        if X.schema is schema or (_unnamed_bits(X.schema, schema) and len(X.schema) == len(schema)):
-            return X if X.schema is schema else X.wrap(X.core, schema, X.sample_names, X.notes)
+        if X.schema is schema:
+            return X
     elif _could_be_bits(X, schema) and (core := _core.pack(native(X), None, None, None, threads)):
         return FeatureMatrix.wrap(core, schema)
     check_choice("handle_unknown", handle_unknown, ("error", "missing"))
+    work = partial(_align, schema, handle_unknown, handle_absent, threads)
+    if isinstance(X, FeatureMatrix):
+        return X.mapped(work)
+    found = unwrap(X)
+    outside = is_dask(found.data) or is_stored(found.data)
+    return pack_blockwise(found, work) if outside else work(found)
+
+
+def _align(
+    schema: Schema, handle_unknown: str, handle_absent: str, threads: int | None, X: Any
+) -> FeatureMatrix:
+    if isinstance(X, FeatureMatrix) and _unnamed_bits(X.schema, schema):
+        return X.wrap(X.core, schema, X.sample_names, X.notes)
     found = match(X, schema, handle_absent, threads)
     data, notes = found.data, found.notes
     if found.unknown.any():
@@ -77,7 +91,8 @@ def align(
 
 
 def _unnamed_bits(source: Schema, target: Schema) -> bool:
-    return source.is_binary and target.is_binary and (source.names is None or target.names is None)
+    by_position = source.names is None or target.names is None
+    return by_position and len(source) == len(target) and source.is_binary and target.is_binary
 
 
 def _could_be_bits(X: Any, schema: Schema) -> bool:
@@ -171,7 +186,7 @@ def feature_origins(names: pd.Index | None, size: int, schema: Schema) -> Array:
     if names is None or schema.names is None:
         if size != len(schema):
             raise ValueError(
-                f"X has {size} features, but the model is expecting {len(schema)} features as "
+                f"X has {size} features, but tallymix is expecting {len(schema)} features as "
                 "input; without names on both sides, features go by position"
             )
         return np.arange(size)

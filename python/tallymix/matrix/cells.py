@@ -43,11 +43,22 @@ class Container:
     features: pd.Index | None = None
 
     def name(self, feature: int) -> Any:
-        return feature if self.features is None else plain(self.features[feature])
+        return plain(feature if self.features is None else self.features[feature])
 
 
 def is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def is_dask(data: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(data, sys.modules["dask.array"].Array)
+
+
+def is_stored(data: Any) -> bool:
+    """Whether this is an HDF5 or Zarr array, or AnnData's sparse matrix on disk."""
+    return type(data).__module__.partition(".")[0] in ("h5py", "zarr") or (
+        hasattr(data, "to_memory") and hasattr(data, "group")
+    )
 
 
 def names_of(index: pd.Index) -> pd.Index | None:
@@ -57,12 +68,17 @@ def names_of(index: pd.Index) -> pd.Index | None:
 
 
 def unwrap(data: Any) -> Container:
+    if isinstance(data, Container):
+        return data
     if hasattr(data, "obs_names") and hasattr(data, "X"):
-        found = Container(unwrap(data.X[:]).data, data.obs_names, data.var_names)
+        found = Container(unwrap(data.X).data, data.obs_names, data.var_names)
     elif isinstance(data, pd.DataFrame):
         found = Container(data, names_of(data.index), names_of(data.columns))
-    elif isinstance(data, np.ndarray) or is_sparse(data):
+    elif isinstance(data, np.ndarray) or is_sparse(data) or is_dask(data):
         found = Container(data)
+    elif is_stored(data):
+        # Each run of rows of a file that is stored by column would read all of it.
+        found = Container(data.to_memory() if getattr(data, "format", "") == "csc" else data)
     elif isinstance(data, list | tuple):
         # Objects keep NumPy from turning the numbers and NaN of mixed rows into text.
         array = np.array(data)
@@ -94,10 +110,10 @@ def _unwrap_other(data: Any) -> Container:
             raise TypeError(f"expected data, not the path {str(data)!r}; use tallymix.read(path)")
         return Container(np.asarray(data))
     types = set(frame.schema.dtypes())
-    if len(types) == 1 and all(kind.is_numeric() or kind == nw.Boolean for kind in types):
-        if not any(column.null_count() for column in frame.iter_columns()):
-            data = pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
-            return Container(data, features=data.columns)
+    numeric = len(types) == 1 and all(kind.is_numeric() or kind == nw.Boolean for kind in types)
+    if numeric and not any(column.null_count() for column in frame.iter_columns()):
+        data = pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
+        return Container(data, features=data.columns)
 
     def as_arrow(kind: Any) -> Any:
         return None if hasattr(kind, "index_type") else pd.ArrowDtype(kind)
@@ -199,9 +215,8 @@ class _Reader:
                 assert sets is not None
                 vocabularies, ids = self.describe(sets, np.dtype(float))
                 return Cells(keys, array.shape, vocabularies=vocabularies, ids=ids)
-        columns = (
-            np.where(m, None, a.astype(object)) for a, m in zip(array.T, mask.T, strict=True)
-        )  # type: ignore[call-overload]
+        gap = np.array(None)
+        columns = (np.where(m, gap, a.astype(object)) for a, m in zip(array.T, mask.T, strict=True))
         return self.columns(array.shape, enumerate(columns))
 
     def sparse(self, matrix: Any) -> Cells:

@@ -1,15 +1,16 @@
 """The packed matrix that everything else takes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tallymix import _core
 from tallymix.checks import MAX_FEATURES, Array, check_count, examples
-from tallymix.matrix.cells import Cells, label, read_cells, unwrap
+from tallymix.matrix.cells import Cells, Container, is_dask, is_stored, label, read_cells, unwrap
 from tallymix.matrix.coding import MISSING, coding
 from tallymix.matrix.levels import declared_levels, settle, with_declared
 from tallymix.matrix.recode import describe_unknown, recode, unknown_slots
@@ -26,7 +27,8 @@ class FeatureMatrix:
     ----------
     data
         Samples x features: a NumPy array (numbers, text or objects; masked too), a SciPy sparse
-        matrix, a pandas or polars frame, or AnnData. NaN, None, NA and masked cells are missing.
+        matrix, a pandas or polars frame, AnnData, or a Dask array, whose packed blocks stay on the
+        workers. NaN, None, NA and masked cells are missing.
     levels
         One sequence for all features, or a mapping by feature. Otherwise each column of a frame
         has its own levels, and the columns of an array share one set.
@@ -57,6 +59,15 @@ class FeatureMatrix:
     #: What was dropped, merged or assumed on the way in.
     notes: tuple[str, ...]
 
+    def __new__(cls, data: Any = None, **_: Any) -> "FeatureMatrix":
+        if isinstance(data, FeatureMatrix):
+            return object.__new__(type(data))
+        if is_dask(data.X if getattr(data, "isbacked", None) is False else data):
+            from tallymix.matrix.dask import DaskMatrix
+
+            return object.__new__(DaskMatrix)
+        return object.__new__(cls)
+
     def __init__(
         self,
         data: Any,
@@ -83,6 +94,13 @@ class FeatureMatrix:
         found = unwrap(data)
         found.samples = _names("samples", samples, found.samples, found.data.shape[0])
         found.features = _names("features", features, found.features, found.data.shape[1])
+        if is_dask(found.data) or is_stored(found.data):
+            from tallymix.matrix.blockwise import Packing
+
+            names = Schema.binary(found.data.shape[1], found.features)
+            packing = Packing(names, levels, kinds, missing, binarize)
+            self.__dict__.update(pack_blockwise(found, packing).__dict__)
+            return
         codes = missing if pd.api.types.is_list_like(missing) else [missing]
         cells = read_cells(found, [label(c) for c in codes if not pd.isna(c)], binarize, None)
         declared = declared_levels(levels, cells, Schema.binary(cells.shape[1], found.features))
@@ -99,23 +117,22 @@ class FeatureMatrix:
             schema = replace(schema, recipes={"": {"options": {"binarize": float(binarize)}}})
         self.core, self.schema, self.sample_names, self.notes = core, schema, found.samples, ()
 
-    @classmethod
+    @staticmethod
     def wrap(
-        cls,
         core: _core.Matrix,
         schema: Schema,
         samples: pd.Index | None = None,
         notes: tuple[str, ...] = (),
-    ) -> Self:
+    ) -> "FeatureMatrix":
         """From parts that are known to fit each other."""
-        matrix = object.__new__(cls)
+        matrix = object.__new__(FeatureMatrix)
         matrix.core, matrix.schema, matrix.sample_names, matrix.notes = core, schema, samples, notes
         return matrix
 
     @classmethod
     def from_packed(
         cls, bits: Any, n_features: int, *, samples: Any = None, features: Any = None
-    ) -> Self:
+    ) -> "FeatureMatrix":
         """Presence indicators from the output of ``np.packbits(X, axis=1)``.
 
         >>> FeatureMatrix.from_packed(np.packbits([[1, 0, 1]], axis=1), 3).to_frame()
@@ -133,9 +150,11 @@ class FeatureMatrix:
         return cls.wrap(_core.Matrix.from_packed(bits, size), schema, names)
 
     @classmethod
-    def stack(cls, parts: Sequence["FeatureMatrix"]) -> Self:
-        """The rows of `parts`, which have the same features and levels, one after another."""
-        schema, gaps = parts[0].schema, np.any([part.core.gaps for part in parts], axis=0)
+    def stack(
+        cls, parts: Sequence["FeatureMatrix"], schema: Schema | None = None
+    ) -> "FeatureMatrix":
+        """The rows of `parts` one after another, in the levels of `schema` or of the first."""
+        schema, gaps = schema or parts[0].schema, np.any([part.core.gaps for part in parts], axis=0)
         origins = np.arange(len(schema))
         cores = [recode(part.core, part.schema, schema, origins, gaps=gaps) for part in parts]
         named = all(part.sample_names is not None for part in parts)
@@ -144,7 +163,7 @@ class FeatureMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.core.rows, len(self.schema)
+        return len(self), len(self.schema)
 
     def __len__(self) -> int:
         return self.core.rows
@@ -173,7 +192,7 @@ class FeatureMatrix:
         """The size of the packed cells."""
         return self.core.nbytes
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: Any) -> "FeatureMatrix":
         """Rows by position, slice, mask or name. All levels are kept."""
         if isinstance(rows, tuple) and len(rows) == 2:
             chosen = slice(None) if rows[1] is Ellipsis else rows[1]
@@ -207,14 +226,12 @@ class FeatureMatrix:
             raise IndexError(f"a row is out of range for {len(self):,} samples")
         return wanted.astype(np.intp) % len(self)
 
-    def select(self, features: Any) -> Self:
+    def select(self, features: Any) -> "FeatureMatrix":
         """The given features, in the given order: by name, position or mask."""
         positions = self.schema.positions(features)
         if len(positions) == 0:
             raise ValueError("no feature is selected; choose at least one")
-        schema = self.schema.take(positions)
-        core = recode(self.core, self.schema, schema, positions)
-        return self.wrap(core, schema, self.sample_names, self.notes)
+        return self.mapped(partial(_selected, positions=positions))
 
     def keep_frequent(
         self, share: float = 0.0, *, count: int = 0, top: int | None = None
@@ -267,7 +284,18 @@ class FeatureMatrix:
 
         return combine(self, first, second, name)
 
-    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[tuple[slice, Self]]:
+    def local(self) -> "FeatureMatrix":
+        """The matrix in this process. One that was packed from a Dask array is fetched."""
+        return self
+
+    def over_blocks(self, work: Callable[..., Any], *by_row: Array | None) -> list[Any]:
+        """The result of ``work(block, *by_row)`` for each block of rows, wherever it lies."""
+        return [work(self, *by_row)]
+
+    def mapped(self, work: Callable[["FeatureMatrix"], "FeatureMatrix"]) -> "FeatureMatrix":
+        return work(self)
+
+    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[tuple[slice, "FeatureMatrix"]]:
         """Runs of rows that each have about `cells` cells."""
         step = max(1, cells // len(self.schema))
         for start in range(0, len(self), step):
@@ -297,6 +325,17 @@ class FeatureMatrix:
         )
 
 
+def pack_blockwise(found: Container, pack: Callable[[Container], FeatureMatrix]) -> FeatureMatrix:
+    """Packs an array that is not in memory, by calling `pack` on each block of its rows."""
+    if is_dask(found.data):
+        from tallymix.matrix.dask import DaskMatrix
+
+        return DaskMatrix.packed(found, pack)
+    from tallymix.matrix.blockwise import pack_stored
+
+    return pack_stored(found, pack)
+
+
 def pack(cells: Cells, schema: Schema, threads: int | None) -> _core.Matrix:
     """Packs `cells`, all of whose values are levels of `schema`."""
     if cells.packed is not None:
@@ -306,6 +345,11 @@ def pack(cells: Cells, schema: Schema, threads: int | None) -> _core.Matrix:
     if core is None:
         raise ValueError("the data changed while it was being packed; pass a copy")
     return core
+
+
+def _selected(X: FeatureMatrix, positions: Array) -> FeatureMatrix:
+    schema = X.schema.take(positions)
+    return X.wrap(recode(X.core, X.schema, schema, positions), schema, X.sample_names, X.notes)
 
 
 def _names(what: str, given: Any, found: pd.Index | None, size: int) -> pd.Index | None:

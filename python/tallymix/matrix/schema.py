@@ -1,7 +1,7 @@
 """What each feature is. Matrices, counts and models all carry one of these."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +44,10 @@ class Schema:
     @classmethod
     def binary(cls, size: int, names: pd.Index | None = None, levels: Levels = BINARY) -> Self:
         return cls((levels,), np.zeros(size, np.intp), np.ones(size, bool), names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what is cached."""
+        return type(self), tuple(getattr(self, part.name) for part in fields(self))
 
     def __len__(self) -> int:
         return len(self.level_ids)

@@ -81,7 +81,8 @@ class Design:
             codes = pd.Index(levels).get_indexer(column)
             if (codes < 0).any():
                 raise ValueError(
-                    f"covariate {name!r} holds {examples(column[codes < 0].unique())}, but its levels are {levels}"
+                    f"covariate {name!r} holds {examples(column[codes < 0].unique())}, "
+                    f"but its levels are {levels}"
                 )
             parts.append(np.eye(len(levels))[codes, 1:])
         return np.hstack(parts)

@@ -1,15 +1,23 @@
 """The rows that a mixture is fitted to, with all that comes along with each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from tallymix.checks import Array
+from tallymix.counts import count_pooled
 from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.coding import distinct
-from tallymix.matrix.recode import pooled_counts
+
+if TYPE_CHECKING:
+    from tallymix.matrix.dask import DaskMatrix
+
+#: Starts race on at most this many rows, and only the winner meets the rest.
+START_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +40,7 @@ class Data:
 
     @cached_property
     def pooled(self) -> Array:
-        return pooled_counts(self.X.core, self.weights)
+        return count_pooled(self.X, self.weights).values[0]
 
     @cached_property
     def levels_seen(self) -> Array:
@@ -57,9 +65,19 @@ class Data:
         return data if weights.all() else data.take(np.flatnonzero(weights))
 
     def sample(self, rows: int, random: np.random.Generator) -> Self:
-        if len(self.X) <= rows:
-            return self
-        return self.take(np.sort(random.choice(len(self.X), rows, replace=False, shuffle=False)))
+        """At most `rows` rows, in this process."""
+        data = self
+        if len(self.X) > rows:
+            data = self.take(np.sort(random.choice(len(self.X), rows, False, shuffle=False)))
+        return replace(data, X=data.X.local()) if data.is_remote else data
+
+    @property
+    def is_remote(self) -> bool:
+        return hasattr(self.X, "reducer")
+
+    def reducer(self, merge: Callable[[Any, Any], Any]) -> Callable[[Callable[..., Any]], Any]:
+        """Runs ``work(block, weights, known, covariates)`` on Dask's workers, and merges it."""
+        return cast("DaskMatrix", self.X).reducer(merge, self.weights, self.known, self.covariates)
 
     def merged(self) -> Self:
         """Each distinct row once, with the sum of its weights."""
@@ -69,9 +87,27 @@ class Data:
         firsts, pattern_of = distinct(*ids)
         return replace(self.take(firsts), weights=np.bincount(pattern_of, self.frequencies))
 
-    def collapsed(self) -> Self:
+    def collapsed(self) -> "Data":
         """`merged` where that pays. Only narrow rows repeat."""
         if self.X.nbytes > 16 * len(self.X):
             return self
         probe = self.X[:50_000].core.row_hashes()
-        return self.merged() if len(np.unique(probe)) < 0.9 * len(probe) else self
+        if len(pd.unique(probe)) >= 0.9 * len(probe):
+            return self
+        return (
+            (self.reducer(_merge_patterns)(_patterns) or self) if self.is_remote else self.merged()
+        )
+
+
+def _patterns(X: FeatureMatrix, *by_row: Array | None) -> Data | None:
+    """The distinct rows of a block, if they are few enough to fetch."""
+    merged = Data(X.wrap(X.core, X.schema), *by_row).merged()
+    return merged if len(merged.X) <= START_ROWS else None
+
+
+def _merge_patterns(first: Data | None, second: Data | None) -> Data | None:
+    if first is None or second is None:
+        return None
+    pairs = zip(*((d.weights, d.known, d.covariates) for d in (first, second)), strict=True)
+    by_row = (None if a is None or b is None else np.concatenate([a, b]) for a, b in pairs)
+    return _patterns(FeatureMatrix.stack([first.X, second.X]), *by_row)

@@ -98,9 +98,8 @@ def analytic(
         error = np.sqrt(np.diag(back @ of_priors @ back.T)).reshape(fit.coefficients[1:].shape)
         reach = ndtri(0.5 + level / 2) * error
         coefficients = error, fit.coefficients[1:] - reach, fit.coefficients[1:] + reach
-    notes = [
-        "The information is singular, so the model is not identified here and these errors are too small."
-    ] * int(rank < expected)
+    singular = "The model is not identified at this fit, so these errors are too small."
+    notes = [singular] * int(rank < expected)
     return _tabulate(
         "outer product of scores", fit, (profiles, shares, coefficients), terms, level, notes
     )

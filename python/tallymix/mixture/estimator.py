@@ -19,7 +19,7 @@ from tallymix.labels import by_sample, encode, sample_weights
 from tallymix.matrix import FeatureMatrix
 from tallymix.mixture import errors, statistics
 from tallymix.mixture.covariates import Design, standardiser
-from tallymix.mixture.data import Data
+from tallymix.mixture.data import START_ROWS, Data
 from tallymix.mixture.fitting import Fit, Settings, Starts, fit_mixture, refit
 from tallymix.mixture.impute import impute
 from tallymix.mixture.information import MOST_PARAMETERS, unidentified
@@ -135,7 +135,8 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
             standardiser(data.covariates, design.terms)
         if max(data.size, len(data.X)) < settings.clusters:
             raise ValueError(
-                f"n_components={settings.clusters} is more than n_samples={data.size:.0f}; ask for fewer clusters"
+                f"n_components={settings.clusters} is more than n_samples={data.size:.0f}; "
+                "ask for fewer clusters"
             )
         if warm:
             fit = refit(self._result, data.collapsed(), settings)
@@ -165,23 +166,19 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         return data if weights is None else data.weighted(weights)
 
     def _adopt(self, fit: Fit, design: Design | None, parameters: int) -> None:
-        self._result, self._design, self.model_, self.n_parameters_ = (
-            fit,
-            design,
-            fit.model,
-            parameters,
-        )
+        self._result, self._design, self.model_ = fit, design, fit.model
+        self.n_parameters_ = parameters
         self.log_likelihood_, self.n_iter_ = fit.log_likelihood, fit.passes
         self.converged_, self.starts_ = fit.converged, fit.starts
 
     def _review(self, fit: Fit, data: Data, settings: Settings) -> tuple[str, ...]:
-        sample, notes = data.sample(50_000, np.random.default_rng(0)), []
+        sample, notes = data.sample(START_ROWS, np.random.default_rng(0)), []
         winners = fit.memberships(sample, settings.threads).argmax(axis=1)
         idle = fit.model.profiles.clusters[np.bincount(winners, minlength=settings.clusters) == 0]
         if len(idle):
             notes.append(
-                f"No sample is assigned to cluster {examples(idle, 10)}: it is empty or a duplicate "
-                "of another. The data supports fewer clusters."
+                f"No sample is assigned to cluster {examples(idle, 10)}: it is empty or a "
+                "duplicate of another. The data supports fewer clusters."
             )
             warnings.warn(notes[-1], ConvergenceWarning, stacklevel=3)
         if not fit.converged and settings.tol > 0:
@@ -274,7 +271,10 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
 
     def _no_analytic_errors(self, data: Data) -> str | None:
         if self.burden_ or self.profiles_.probabilities.size > 2 * MOST_PARAMETERS:
-            return f"Analytic errors are for models with no burden and up to {MOST_PARAMETERS:,} parameters; use method='bootstrap'."
+            return (
+                f"Analytic errors are for models with no burden and up to {MOST_PARAMETERS:,} "
+                "parameters; use method='bootstrap'."
+            )
         return statistics.too_wide(self.n_parameters_, data.size)
 
     def standard_errors(
@@ -377,12 +377,9 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
             coefficients = np.array(learned["coefficients"], float).reshape(
                 len(model.profiles.clusters), len(design.terms)
             )
-        figures = (learned[name] for name in ("log_likelihood", "score", "passes", "converged"))
-        self._adopt(
-            Fit(model, coefficients, *figures, Starts(*learned["starts"])),
-            design,
-            learned["parameters"],
-        )  # type: ignore[call-arg]
+        figures = {key: learned[key] for key in ("log_likelihood", "score", "passes", "converged")}
+        fit = Fit(model, coefficients, **figures, starts=Starts(*learned["starts"]))
+        self._adopt(fit, design, learned["parameters"])
         self._training = None
 
 
@@ -412,7 +409,8 @@ def _known(
     names = numbers if names is None else names
     if not found.isin(names).all():
         raise ValueError(
-            f"y holds {examples(found.difference(names))}, which the last fit lacked; set warm_start=False"
+            f"y holds {examples(found.difference(names))}, which the last fit lacked; "
+            "set warm_start=False"
         )
     known = np.append(names.get_indexer(found), -1)[codes].astype(np.int32)
     return (known, names) if len(found) else (None, numbers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,13 +17,11 @@ from tallymix.labels import cluster_sizes
 from tallymix.leave_one_out import leave_one_out
 from tallymix.mixture import spectral
 from tallymix.mixture.covariates import standardiser
-from tallymix.mixture.data import Data
+from tallymix.mixture.data import START_ROWS, Data
 from tallymix.model import Model
 from tallymix.profiles import Profiles
 from tallymix.scoring import Burden
 
-#: Starts race on at most this many rows, and only the winner meets the rest.
-START_ROWS = 20_000
 THAW_ROUNDS = 6
 
 
@@ -107,8 +106,12 @@ class Fit:
 
 
 def fit_mixture(data: Data, settings: Settings, random: np.random.Generator) -> Fit:
-    data = data.collapsed()
-    sample = data.sample(max(START_ROWS, 200 * settings.clusters), random)
+    patterns = data.collapsed()
+    if len(patterns.X) <= START_ROWS:
+        data = sample = patterns.sample(START_ROWS, random)
+    else:
+        sample = data.sample(max(START_ROWS, 200 * settings.clusters), random)
+        data = sample if len(sample.X) == len(data.X) else patterns
     if settings.tol == 0:
         return _fit_from_starts(data, sample, settings, random)
     fit = _fit_from_starts(sample, sample, settings, random)
@@ -228,6 +231,16 @@ def _agreeing(labels: Array, known: Array, clusters: int) -> Array:
     return np.where(known >= 0, known, best_match(overlap)[labels]).astype(np.int32)
 
 
+def _remote(data: Data, settings: Settings) -> Callable[[tuple[Any, ...]], Array]:
+    """The E-step on Dask's workers, for the driver to call."""
+    reduce = data.reducer(np.add)
+    return lambda mixture: reduce(partial(_block_step, mixture, settings.threads))
+
+
+def _block_step(mixture: tuple[Any, ...], threads: int | None, X: Any, *by_row: Any) -> Array:
+    return _core.em_step((X.core, *by_row), mixture, threads)
+
+
 def _drive(
     data: Data,
     settings: Settings,
@@ -241,7 +254,7 @@ def _drive(
     schema, covariates, start = data.X.schema, None, None
     if data.covariates is not None:
         change = standardiser(data.covariates)
-        covariates = np.einsum("it,tu->iu", data.covariates, change).ravel()
+        covariates = np.einsum("it,tu->iu", data.covariates, change, order="C")
     if warm is not None:
         model, old = warm.model, warm.coefficients
         # EM can never leave a zero, and new rows may hold levels that had none.
@@ -253,11 +266,12 @@ def _drive(
             model.burdens,
             coefficients,
         )
+    matrix = (data.X[:0] if data.is_remote else data.X).core
+    remote = _remote(replace(data, covariates=covariates), settings) if data.is_remote else None
     request = {
-        "matrix": data.X.core,
-        "weights": data.weights,
-        "known": data.known,
-        "covariates": covariates,
+        "data": (matrix, data.weights, data.known, covariates),
+        "rows": len(data.X),
+        "remote": remote,
         "pooled": data.pooled,
         "families": schema.families,
         "burdens": burdens,
@@ -268,25 +282,25 @@ def _drive(
         "warm": start,
         "max_passes": settings.max_iter,
         "tolerance": settings.tol,
-        "by_evidence": settings.alpha is None
-        or (settings.alpha > 0 and data.is_wide(settings.clusters)),
+        "by_evidence": settings.alpha != 0 and data.is_wide(settings.clusters),
         "repairs": repairs,
         "seed": seed,
         "threads": settings.threads,
         "progress": settings.progress,
     }
     found = _core.fit_mixture(request)
-    clusters, shares = pd.RangeIndex(settings.clusters), found["shares"]
+    probabilities, shares, fitted, coefficients = found["mixture"]
+    clusters = pd.RangeIndex(settings.clusters)
     model = Model(
         Counts(schema, clusters, found["counts"], shares * data.size),
-        Profiles(schema, clusters, found["probabilities"], np.maximum(shares, 1e-300)),
-        tuple(Burden(f, *parts) for f, parts in zip(burdens, found["burdens"], strict=True)),
+        Profiles(schema, clusters, probabilities, np.maximum(shares, 1e-300)),
+        tuple(Burden(*parts) for parts in fitted),
     )
     at_best, finished, failed, repaired = found["starts"]
     tried = len(partitions) + random_starts + (warm is not None)
     return Fit(
         model,
-        None if covariates is None else found["coefficients"] @ change.T,
+        None if covariates is None else coefficients @ change.T,
         found["log_likelihood"],
         found["score"],
         found["passes"],

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tallymix.checks import Array
+from tallymix.matrix import FeatureMatrix
 from tallymix.mixture.covariates import standardiser
 from tallymix.mixture.data import Data
 from tallymix.mixture.fitting import Fit
@@ -35,9 +36,8 @@ def information(fit: Fit, data: Data, threads: int | None) -> Array:
     roots, total = np.sqrt(data.frequencies), np.zeros(())
     for rows, block in data.X.blocks(max(1, (1 << 22) * len(schema) // probabilities.size)):
         slots = block.slots()[:, schema.slot_features]
-        residuals = ((slots == np.arange(schema.n_slots))[:, None] - probabilities) * (slots >= 0)[
-            :, None
-        ]
+        held, observed = slots == np.arange(schema.n_slots), slots >= 0
+        residuals = (held[:, None] - probabilities) * observed[:, None]
         of_profiles = memberships[rows, :, None] * residuals
         of_priors = (memberships[rows] - priors[rows])[:, 1:, None] * terms[rows, None]
         scores = np.hstack([part.reshape(len(block), -1) for part in (of_profiles, of_priors)])
@@ -61,9 +61,12 @@ def unidentified(fit: Fit, data: Data, parameters: int) -> str | None:
     if clusters == 1 or data.known is not None or data.covariates is not None:
         return None
     cells = np.prod(levels[:64], dtype=float)
-    advice = "Other values fit equally well; use fewer clusters or more features."
+    note = (
+        "The model is not identified: {}. Other values fit equally well; use fewer clusters or "
+        "more features."
+    )
     if parameters > cells - 1:
-        return f"The model is not identified: {parameters} parameters for {cells - 1:.0f} free cells. {advice}"
+        return note.format(f"{parameters} parameters for {cells - 1:.0f} free cells")
     # Past a few small features, the count of cells is all that matters.
     if len(levels) > 6 or cells > 256 or fit.model.burdens:
         return None
@@ -73,9 +76,8 @@ def unidentified(fit: Fit, data: Data, parameters: int) -> str | None:
     )
     patterns = pd.DataFrame(np.indices(levels.tolist()).reshape(len(levels), -1).T)
     model = Model(fit.model.counts, generic)
-    rank = pseudo_inverse(information(replace(fit, model=model), Data(type(data.X)(patterns)), 1))[
-        1
-    ]
+    every_pattern = Data(FeatureMatrix(patterns))
+    _, rank = pseudo_inverse(information(replace(fit, model=model), every_pattern, 1))
     if rank < parameters:
-        return f"The model is not identified: these features can fix only {rank} of its {parameters} parameters. {advice}"
+        return note.format(f"these features can fix only {rank} of its {parameters} parameters")
     return None

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -13,10 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tallymix import _core
 from tallymix.checks import MAX_CLUSTERS, Array, check_choice, check_count, generator, next_seed
+from tallymix.counts import count_pooled
 from tallymix.matrix import FeatureMatrix, as_matrix
-from tallymix.mixture.data import Data
+from tallymix.mixture.data import START_ROWS, Data
 from tallymix.mixture.estimator import LatentClassModel
-from tallymix.mixture.fitting import START_ROWS, Fit, Settings, fit_mixture
+from tallymix.mixture.fitting import Fit, Settings, fit_mixture
 from tallymix.mixture.information import priors_and_terms
 from tallymix.mixture.statistics import too_wide
 
@@ -37,10 +39,14 @@ class Selection:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        table = self.table.to_string(index=False, float_format="%.2f")
+        table = self.table.to_string(index=False, float_format=_figure)
         return "\n".join(
             [table, f"Best by {self.criterion}: {self.best.n_components} clusters.", *self.notes]
         )
+
+
+def _figure(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 1e10 else f"{value:.2e}"
 
 
 def select(
@@ -62,8 +68,8 @@ def select(
         The numbers to try; one number means from 1 up to it.
     criterion
         ``"bic"``, ``"aic"``, ``"icl"`` or ``"held_out"``: the fewest clusters whose cross-validated
-        likelihood is within two standard errors of the best. ``"auto"`` is BIC on narrow data, and
-        held-out on wide data.
+        likelihood is within two standard errors, and log N a cluster, of the best. ``"auto"`` is
+        BIC on narrow data, and held-out on wide data.
     bootstrap
         How many data sets to simulate for a likelihood-ratio test of each number against the one
         before. It adds the column `p_value`.
@@ -101,16 +107,14 @@ def select(
     spread = np.sqrt((behind - (means.max() - means)[:, None]) ** 2 @ weights) / weights.sum()
     table["held_out"], table["held_out_se"] = means * data.size, spread * data.size
     if bootstrap:
-        pairs = zip(settings, settings[1:], strict=False)
-        table["p_value"] = [
-            np.nan,
-            *(_ratio_test(data, *pair, bootstrap, random) for pair in pairs),
-        ]
+        tests = (_ratio_test(data, *pair, bootstrap, random) for pair in pairwise(settings))
+        table["p_value"] = [np.nan, *tests]
 
     if criterion == "auto":
         criterion = "held_out" if data.is_wide(sizes[-1]) else "bic"
-    # A gain of less than one in the whole log-likelihood is none, however steady it is.
-    near_best = means.max() - means <= 2 * spread + 1 / weights.sum()
+    # A trifling gain is none, however steady it is.
+    trifle = np.abs(sizes[means.argmax()] - np.array(sizes)) * np.log(weights.sum()) / weights.sum()
+    near_best = means.max() - means <= 2 * spread + trifle
     best = sizes[near_best.argmax() if criterion == "held_out" else table[criterion].argmin()]
     notes = [note for note in [too_wide(models[sizes[-1]].n_parameters_, data.size)] if note]
     if best == sizes[-1] and len(sizes) > 1:
@@ -121,19 +125,12 @@ def select(
 def _held_out(
     data: Data, settings: list[Settings], random: np.random.Generator
 ) -> tuple[Array, Array]:
-    """(settings, rows): log-likelihoods under fresh fits that never saw the row; and the weights."""
+    """(settings, rows): log-likelihoods under fits that never saw the row; and the weights."""
     weights, even = data.frequencies, np.full(FOLDS, 1 / FOLDS)
-    if (
-        data.is_wide(settings[-1].clusters)
-        or (weights != weights.round()).any()
-        or (weights == 1).all()
-    ):
+    wide = data.is_wide(settings[-1].clusters)
+    if wide or (weights != weights.round()).any() or (weights == 1).all():
         # A wide row that is also in the training folds would be known by heart.
-        units = (
-            pd.factorize(data.X.core.row_hashes())[0]
-            if data.is_wide(settings[-1].clusters)
-            else np.arange(len(weights))
-        )
+        units = pd.factorize(data.X.core.row_hashes())[0] if wide else np.arange(len(weights))
         split = weights[:, None] * np.eye(FOLDS)[random.permutation(units.max() + 1)[units] % FOLDS]
     else:
         split = random.multinomial(weights.astype(np.int64), even).astype(float)
@@ -146,6 +143,9 @@ def _held_out(
                 fit_mixture(training, replace(each, alpha=each.alpha or None), random)
                 for each in settings
             )
+            if wide:
+                pooled = count_pooled(training.X, training.weights).smooth().probabilities
+                fits = (_around(fit, pooled) for fit in fits)
             scores.append(
                 [logsumexp(fit.log_joint(test, settings[0].threads), axis=1) for fit in fits]
             )
@@ -153,6 +153,19 @@ def _held_out(
     if not kept:
         raise ValueError("choosing the number of clusters needs at least two distinct samples")
     return np.hstack(scores), np.concatenate(kept)
+
+
+def _around(fit: Fit, pooled: Array) -> Fit:
+    """`fit`, with profiles that average to `pooled`.
+
+    Smaller clusters lean more on their prior, which on rare events would by itself favour more
+    clusters. This leaves only the contrasts between the clusters to be judged.
+    """
+    model = fit.model
+    observed, own = model.schema.totals(model.counts.values) + 1e-9, model.profiles.probabilities
+    moved = own * pooled / np.average(own, axis=0, weights=observed)
+    profiles = replace(model.profiles, probabilities=moved / model.schema.totals(moved))
+    return replace(fit, model=model.with_profiles(model.counts, profiles))
 
 
 def _ratio_test(

@@ -42,7 +42,8 @@ def summarise(
         model.alpha, f"pseudo-count {model.alpha}"
     )
     lines = [
-        f"Latent class model: {len(clusters)} clusters, {size:,.0f} samples, {len(schema):,} features",
+        f"Latent class model: {len(clusters)} clusters, {size:,.0f} samples, "
+        f"{len(schema):,} features",
         f"Estimated by EM ({prior}{', with a per-sample burden' * model.burden_}). "
         f"{starts.at_best} of the {starts.finished} starts that were run to the end "
         f"({starts.tried} tried) reached the best fit.",

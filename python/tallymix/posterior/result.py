@@ -197,7 +197,10 @@ class Posterior:
                 "97.5%": upper,
             }
         )
-        heading = f"Posterior of {clusters} clusters in {len(self.X):,} samples: {chains} chains of {draws:,} draws"
+        heading = (
+            f"Posterior of {clusters} clusters in {len(self.X):,} samples: "
+            f"{chains} chains of {draws:,} draws"
+        )
         return "\n".join(
             filter(None, [heading, table.to_string(index=False, float_format="%.3f"), self.warning])
         )

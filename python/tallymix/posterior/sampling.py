@@ -1,6 +1,7 @@
 """`gibbs`: starts the chains from good fits, and bounds what they record."""
 
 import warnings
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def gibbs(
     >>> gibbs(X, 2, random_state=0).profiles.prevalence.round(1)
     array([0.7, 0.3])
     """
-    X, random = as_matrix(X), generator(random_state)
+    X, random = as_matrix(X).local(), generator(random_state)
     clusters = check_count("n_components", n_components, most=MAX_CLUSTERS)
     draws, chains = check_count("draws", draws), check_count("chains", chains, most=1024)
     warmup = draws // 2 if warmup is None else check_count("warmup", warmup, 0)
@@ -105,15 +106,17 @@ def gibbs(
     def trace(name: str, *shape: int) -> Array:
         return np.array([record[name] for record in records]).reshape(chains, draws, *shape)
 
+    def mean(name: str) -> Array:
+        return reduce(np.add, (record[name] for record in records)) / total
+
     shares = trace("shares", clusters)
     order = np.argsort(-shares.mean(axis=(0, 1)), kind="stable")
     shares, counts = shares[..., order], np.concatenate([record["counts"] for record in records])
-    mean = sum(record["profiles"] for record in records)[order] / total
+    profiles = mean("profiles")[order]
     posterior = Posterior(
         X=X,
-        profiles=Profiles(schema, pd.RangeIndex(clusters), mean, shares.mean(axis=(0, 1))),
-        membership=sum(record["memberships"] for record in records).reshape(-1, clusters)[:, order]
-        / total,
+        profiles=Profiles(schema, pd.RangeIndex(clusters), profiles, shares.mean(axis=(0, 1))),
+        membership=mean("memberships").reshape(-1, clusters)[:, order],
         shares=shares,
         sizes=trace("sizes", clusters)[..., order],
         log_likelihood=trace("log_likelihood"),
