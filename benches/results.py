@@ -28,7 +28,10 @@ def _figure(value):
 
 
 def as_table(results):
-    lines = ["| work | tallymix, ms | peer | peer, ms | ratio | target |", "|---|--:|---|--:|--:|--:|"]
+    lines = [
+        "| work | tallymix, ms | peer | peer, ms | ratio | target |",
+        "|---|--:|---|--:|--:|--:|",
+    ]
     for group, members in groupby(results, lambda result: result.group):
         lines.append(f"| **{group}** | | | | | |")
         for result in members:

@@ -2,7 +2,7 @@
 //!
 //! Every kernel is generic over `Simd` and works on eight `f64` lanes, one per cluster.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -144,16 +144,29 @@ pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.simd_lt(f64::MIN_POSITIVE).select(splat(x.simd, f64::NEG_INFINITY), result)
 }
 
-/// `ln Γ(x)` for `x > 0`, to about 1e-10: Stirling's series, six steps further along.
+/// `ln Γ(x)` for `x >= 6`, less its constant, to about 1e-10: Stirling's series.
 #[inline(always)]
-pub fn ln_gamma<S: Simd>(x: Vector<S>) -> Vector<S> {
-    let ends = x * (x + 5.0);
-    let steps = ends * (ends + 4.0) * (ends + 6.0);
-    let far = x + 6.0;
-    let inverse = splat(x.simd, 1.0) / far;
+fn stirling<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let inverse = splat(x.simd, 1.0) / x;
     let series = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
-    let tail = inverse.mul_add(polynomial(inverse * inverse, &series), 0.5 * TAU.ln());
-    (far - 0.5).mul_add(ln(far), tail) - far - ln(steps)
+    (x - 0.5).mul_add(ln(x), inverse * polynomial(inverse * inverse, &series)) - x
+}
+
+/// `x (x + 1) ... (x + 5)`
+#[inline(always)]
+fn six_steps<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let ends = x * (x + 5.0);
+    ends * (ends + 4.0) * (ends + 6.0)
+}
+
+/// `ln Γ(x + steps) - ln Γ(x)` for `x > 0`.
+#[inline(always)]
+pub fn ln_rising<S: Simd>(x: Vector<S>, steps: Vector<S>) -> Vector<S> {
+    let end = x + steps;
+    if x.simd_ge(6.0).all_true() {
+        return stirling(end) - stirling(x);
+    }
+    stirling(end + 6.0) - stirling(x + 6.0) + ln(six_steps(x) / six_steps(end))
 }
 
 #[cfg(test)]
@@ -177,12 +190,12 @@ pub(crate) mod tests {
                 let x = f64::from(step) * 0.1003;
                 let (power, log, gamma) = vectorized!(simd => {
                     let positive = splat(simd, (x / 30.0).exp());
-                    (exp(splat(simd, x))[0], ln(splat(simd, x.exp()))[3], ln_gamma(positive)[7])
+                    (exp(splat(simd, x))[0], ln(splat(simd, x.exp()))[3], ln_rising(positive, splat(simd, 2.5))[7])
                 });
                 assert!((power / x.exp() - 1.0).abs() < 1e-15, "exp {x}");
                 assert!((log - x.exp().ln()).abs() <= 1e-15 * x.abs(), "ln {x}");
-                let expected = libm::lgamma((x / 30.0).exp());
-                assert!((gamma - expected).abs() < 1e-9 * expected.abs().max(1.0), "gamma {x}");
+                let [start, end] = [0.0, 2.5].map(|steps| libm::lgamma((x / 30.0).exp() + steps));
+                assert!((gamma - (end - start)).abs() < 1e-9 * end.abs().max(1.0), "gamma {x}");
             }
         });
     }

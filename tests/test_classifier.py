@@ -180,14 +180,15 @@ def test_defaults_lose_next_to_nothing_on_the_plain_model():
 
 
 def test_calibration_undoes_repeated_features():
-    X, labels, theta = planted(np.random.default_rng(7), 4000, 12, 3, low=0.35, high=0.65)
-    found = (
-        tm.ProfileClassifier()
-        .fit(np.tile(X[:2000], 4), labels[:2000])
-        .predict_proba(np.tile(X[2000:], 4))
+    X, labels, _ = planted(np.random.default_rng(7), 4000, 12, 3, low=0.35, high=0.65)
+    once = plain().fit(X[:2000], labels[:2000]).predict_proba(X[2000:])
+    repeated = np.tile(X, 4)
+    calibrated, raw = (
+        model.fit(repeated[:2000], labels[:2000]).predict_proba(repeated[2000:])
+        for model in (tm.ProfileClassifier(), plain())
     )
-    truth = tm.Profiles.bernoulli(theta).posterior(X[2000:])
-    assert np.abs(found - truth).mean() < 0.03
+    assert np.abs(calibrated - once).mean() < 0.025
+    assert np.abs(raw - once).mean() > 0.1
 
 
 def test_groups_keep_near_copies_from_flattering_the_calibration():

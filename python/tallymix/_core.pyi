@@ -68,6 +68,9 @@ def pack(
     coding: Coding | None = None,
     threads: int | None = None,
 ) -> Matrix | None: ...
+def pack_csc(
+    values: _Array, binarize: _Binarize, csc: _Csr, threads: int | None
+) -> Matrix | None: ...
 def survey(
     array: _Array, binarize: _Binarize = None, csr: _Csr = None, threads: int | None = None
 ) -> _Array | None: ...
@@ -91,7 +94,7 @@ def fit_mixture(request: dict[str, Any]) -> dict[str, Any]: ...
 def sample_posterior(request: dict[str, Any]) -> list[dict[str, Any]]: ...
 def fit_burden(
     matrix: Matrix,
-    features: _Array,
+    start: _Array | _Burden,
     probabilities: _Array,
     labels: _Array,
     weights: _Array,

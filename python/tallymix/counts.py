@@ -224,7 +224,8 @@ def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
         return count_codes(X, codes, clusters, weights, None)
     memberships = frequencies(labels, X, "memberships")
     assert memberships is not None
-    sums = memberships @ np.ones(memberships.shape[-1])
+    # A BLAS product would leave its threads spinning while ours count.
+    sums = np.einsum("...k->...", memberships)
     if memberships.ndim != 2 or sums.max(initial=0) > 1 + 1e-5:
         raise ValueError(
             "soft memberships must be an (n, K) matrix whose rows sum to at most 1; pass labels "
@@ -236,4 +237,4 @@ def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
     if weights is not None:
         memberships = memberships * weights[:, None]
     values = reduce(np.add, X.over_blocks(_count_soft, memberships))
-    return Counts(X.schema, clusters, values, np.ones(len(X)) @ memberships)
+    return Counts(X.schema, clusters, values, np.einsum("ik->k", memberships))

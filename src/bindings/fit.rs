@@ -115,12 +115,19 @@ pub fn fit_mixture<'py>(py: Python<'py>, request: Request<'py>) -> PyResult<Boun
     Ok(out)
 }
 
-/// A burden on `features`, from labelled rows.
+#[derive(FromPyObject)]
+pub enum BurdenStart<'py> {
+    /// One that was fitted to nearly the same rows.
+    Near(BurdenArrays<'py>),
+    Features(PyReadonlyArray1<'py, u32>),
+}
+
+/// A burden, from labelled rows.
 #[pyfunction]
 pub fn fit_burden<'py>(
     py: Python<'py>,
     matrix: &Bound<PyMatrix>,
-    features: Vec<u32>,
+    start: BurdenStart,
     probabilities: PyReadonlyArray2<f64>,
     labels: PyReadonlyArray1<i32>,
     weights: PyReadonlyArray1<f64>,
@@ -128,10 +135,17 @@ pub fn fit_burden<'py>(
 ) -> PyResult<BurdenTables<'py>> {
     let (matrix, labels, weights) = (&matrix.get().0, labels.as_slice()?, weights.as_slice()?);
     let (probabilities, _) = profiles(&matrix.columns, &probabilities, &[])?;
-    let members = Members::new(&matrix.columns, &features)?;
+    let (start, steps) = match start {
+        BurdenStart::Near(near) => (burden_of(&matrix.columns, &near)?, 3),
+        BurdenStart::Features(features) => {
+            let members = Members::new(&matrix.columns, features.as_slice()?)?;
+            (burden::start(members, &probabilities)?, 12)
+        }
+    };
+    require(start.weights.clusters() == probabilities.clusters(), "the clusters differ")?;
     let size = matrix.work(probabilities.clusters()) + 30 * probabilities.values().len();
     let fit = |control: &_| {
-        burden::fit_labelled(members, &probabilities, matrix, (labels, weights), control)
+        burden::fit_labelled(start, steps, &probabilities, matrix, (labels, weights), control)
     };
     burden_tables(py, &watch(py, size, threads, None, fit)?)
 }

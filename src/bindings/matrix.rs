@@ -13,7 +13,8 @@ use super::{Table, filled, panel, run, table};
 use crate::error::{Error, Result, require};
 use crate::kernels::{count, count_hard, score};
 use crate::matrix::Matrix;
-use crate::matrix::pack::{self as packing, Array, Coding, Csr, KeySet, Keys, Threshold};
+use crate::matrix::compressed::Csr;
+use crate::matrix::pack::{self as packing, Array, Coding, KeySet, Keys, Threshold};
 use crate::matrix::rearrange::{self, Part};
 use crate::matrix::snapshot::Snapshot;
 use crate::panel::Panel;
@@ -96,6 +97,24 @@ pub fn pack(
                 )
             }),
         };
+        if_packable(packed.map(PyMatrix))
+    })
+}
+
+/// Packs a CSC matrix whose one row of `values` is all 1. Its structure ends in its number of rows.
+#[pyfunction]
+pub fn pack_csc(
+    py: Python,
+    values: &Bound<PyAny>,
+    binarize: Binarize,
+    csc: (Bound<PyAny>, Bound<PyAny>, usize),
+    threads: Option<usize>,
+) -> PyResult<Option<PyMatrix>> {
+    let (starts, indices, rows) = csc;
+    with_keys(values, binarize, |keys| {
+        let packed = with_csr!(starts, indices, keys, |csc| {
+            run(py, 8 * size(keys), threads, || csc.pack_transposed(rows))
+        });
         if_packable(packed.map(PyMatrix))
     })
 }

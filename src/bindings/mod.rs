@@ -118,7 +118,7 @@ mod _core {
     #[pymodule_export]
     use super::gibbs::sample_posterior;
     #[pymodule_export]
-    use super::matrix::{PyCoding, PyMatrix, keys, pack, survey};
+    use super::matrix::{PyCoding, PyMatrix, keys, pack, pack_csc, survey};
     #[pymodule_export]
     use super::model::{PyScorer, empirical_prior, sample};
     #[pymodule_export]

@@ -259,9 +259,10 @@ fn smoothed(histograms: &[Histogram]) -> Result<Panel> {
     Panel::from_fn(GRID, histograms.len(), |point, cluster| weights[cluster][point])
 }
 
-/// Fits a burden to the frequencies in `probabilities` and the totals of labelled rows.
+/// Moves `burden` towards the frequencies in `probabilities` and the totals of labelled rows.
 pub fn fit_labelled(
-    members: Arc<Members>,
+    mut burden: Burden,
+    steps: usize,
     probabilities: &Panel,
     matrix: &Matrix,
     (labels, weights): (&[i32], &[f64]),
@@ -273,8 +274,7 @@ pub fn fit_labelled(
         sized && probabilities.rows() == matrix.columns.slots(),
         "the labels do not fit the matrix",
     )?;
-    let mut burden = start(members, probabilities)?;
-    for _ in 0..12 {
+    for _ in 0..steps {
         let add = |tally: &mut BurdenTally, rows: Range<usize>| {
             control.check()?;
             let memberships = Panel::from_fn(rows.len(), clusters, |row, cluster| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::burden::BurdenTally;
 use super::control::Control;
 use super::covariates::Covariates;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::count::Tally;
 use crate::kernels::normalise::{add_to_rows, normalise};
 use crate::kernels::score::Product;
@@ -144,9 +144,9 @@ impl Source for Rows<'_> {
                 for ((tally, burden), strata) in total.burdens.iter_mut().zip(&mixture.burdens).zip(&strata) {
                     tally.add(simd, burden, matrix, strata, &tile)?;
                 }
-                total.counts.add(matrix, rows, &tile);
-                Ok(())
-            })
+                Ok::<_, Error>(())
+            })?;
+            total.counts.add(matrix, rows, &tile)
         };
         let total = sum_tiles(matrix, clusters, zero, add, |total, part| {
             total.log_likelihood += part.log_likelihood;

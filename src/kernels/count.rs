@@ -7,14 +7,18 @@
 use std::ops::Range;
 
 use super::tables::{self, FEW_ROWS, Tables, entry, groups_in_word, with_tables};
+use super::word_band;
 use crate::error::Result;
-use crate::matrix::dense::Word;
+use crate::matrix::dense::{Dense, Word};
 use crate::matrix::sparse::Sparse;
 use crate::matrix::{Columns, MISSING, Matrix, Storage};
 use crate::panel::Panel;
 use crate::simd::*;
+use crate::threads;
 
-/// Counts in the making: by slot for bit-packed rows; by entry, and then a total, for sparse ones.
+/// Counts in the making. For bit-packed rows they are by slot, with the features in the order of
+/// their fields, so that each run of words has a run of counts. For sparse rows they are by entry,
+/// and then a total.
 pub struct Tally(pub(super) Panel);
 
 impl Tally {
@@ -27,25 +31,28 @@ impl Tally {
     }
 
     /// Adds some rows, with one row of `memberships` each.
-    pub fn add(&mut self, matrix: &Matrix, rows: Range<usize>, memberships: &Panel) {
-        let columns = &matrix.columns;
+    pub fn add(&mut self, matrix: &Matrix, rows: Range<usize>, memberships: &Panel) -> Result<()> {
         for (counts, shares) in self.0.blocks_mut().zip(memberships.blocks()) {
             match &matrix.storage {
-                Storage::Dense(dense) => with_tables(|tables| {
-                    for word in dense.words() {
-                        let word = Word { rows: &word.rows[rows.clone()], ..word };
-                        vectorized!(simd => match word.width {
-                            _ if rows.len() < FEW_ROWS => count_directly(simd, &word, columns, shares, counts),
-                            8 => count_word::<_, 8>(simd, &word, columns, shares, tables, counts),
-                            _ => count_word::<_, 6>(simd, &word, columns, shares, tables, counts),
-                        });
-                    }
-                }),
+                Storage::Dense(dense) => {
+                    threads::for_each(bands(matrix, dense, counts), |(words, mut counts)| {
+                        count_words(
+                            dense,
+                            words,
+                            rows.clone(),
+                            &matrix.columns,
+                            shares,
+                            &mut counts,
+                        );
+                        Ok(())
+                    })?
+                }
                 Storage::Sparse(sparse) => {
                     vectorized!(simd => count_sparse(simd, sparse, rows.start, shares, counts));
                 }
             }
         }
+        Ok(())
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -54,13 +61,72 @@ impl Tally {
 
     /// The counts by slot.
     pub fn finish(self, matrix: &Matrix) -> Result<Panel> {
-        let Storage::Sparse(sparse) = &matrix.storage else { return Ok(self.0) };
-        let mut counts = Panel::zeros(matrix.columns.slots(), self.0.clusters())?;
-        for (counts, entries) in counts.blocks_mut().zip(self.0.blocks()) {
-            vectorized!(simd => fill_slots(simd, sparse, &matrix.columns, entries, counts));
+        let columns = &matrix.columns;
+        if matches!(&matrix.storage, Storage::Dense(dense) if dense.layout().order().is_sorted()) {
+            return Ok(self.0);
+        }
+        let mut counts = Panel::zeros(columns.slots(), self.0.clusters())?;
+        for (counts, tallied) in counts.blocks_mut().zip(self.0.blocks()) {
+            match &matrix.storage {
+                Storage::Dense(dense) => {
+                    let order = dense.layout().order().iter();
+                    let slots = order.flat_map(|&feature| columns.slots_of(feature as usize));
+                    slots.zip(tallied).for_each(|(slot, &count)| counts[slot] = count);
+                }
+                Storage::Sparse(sparse) => {
+                    vectorized!(simd => fill_slots(simd, sparse, columns, tallied, counts));
+                }
+            }
         }
         Ok(counts)
     }
+}
+
+/// Takes the counts of `features` off the front of `counts`.
+#[inline(always)]
+fn counts_of<'a>(
+    features: &[u32],
+    columns: &Columns,
+    counts: &mut &'a mut [Lanes],
+) -> &'a mut [Lanes] {
+    let slots = features.iter().map(|&feature| usize::from(columns.levels(feature as usize)));
+    counts.split_off_mut(..slots.sum()).expect("a count for each slot")
+}
+
+/// The words of each task, and their counts.
+fn bands<'a>(
+    matrix: &Matrix,
+    dense: &Dense,
+    mut counts: &'a mut [Lanes],
+) -> Vec<(Range<usize>, &'a mut [Lanes])> {
+    let (layout, band) = (dense.layout(), word_band(matrix, dense));
+    let with_counts = |words: Range<usize>| match words.end == layout.word_count() {
+        true => (words, std::mem::take(&mut counts)),
+        false => {
+            (words.clone(), counts_of(layout.features_in(words), &matrix.columns, &mut counts))
+        }
+    };
+    threads::ranges(0..layout.word_count(), band).map(with_counts).collect()
+}
+
+fn count_words(
+    dense: &Dense,
+    words: Range<usize>,
+    rows: Range<usize>,
+    columns: &Columns,
+    shares: &[Lanes],
+    counts: &mut &mut [Lanes],
+) {
+    with_tables(|tables| {
+        for word in words.map(|word| dense.word(word)) {
+            let word = Word { rows: &word.rows[rows.clone()], ..word };
+            vectorized!(simd => match word.width {
+                _ if rows.len() < FEW_ROWS => count_directly(simd, &word, columns, shares, counts),
+                8 => count_word::<_, 8>(simd, &word, columns, shares, tables, counts),
+                _ => count_word::<_, 6>(simd, &word, columns, shares, tables, counts),
+            });
+        }
+    });
 }
 
 #[simd]
@@ -70,7 +136,7 @@ fn count_word<S: Simd, const GROUP: usize>(
     columns: &Columns,
     shares: &[Lanes],
     tables: &mut Tables,
-    counts: &mut [Lanes],
+    counts: &mut &mut [Lanes],
 ) {
     let mut groups = 0;
     for (features, table) in tables::groups::<GROUP>(word, tables) {
@@ -87,8 +153,10 @@ fn count_word<S: Simd, const GROUP: usize>(
     }
     // Sum out the highest field, which leaves a table over the lower ones, and so on down.
     for (features, table) in tables::groups::<GROUP>(word, tables) {
+        let mut of_group = counts_of(features, columns, counts);
         for (field, &feature) in features.iter().enumerate().rev() {
             let (slots, codes) = tables::codes(columns, feature, word.width);
+            let counts = of_group.split_off_mut(of_group.len() - slots.len()..).expect("sized");
             let lower = 1 << (field * word.width);
             for code in 0..codes {
                 let mut sum = splat(simd, 0.0);
@@ -99,8 +167,8 @@ fn count_word<S: Simd, const GROUP: usize>(
                         table[low].add(value);
                     }
                 }
-                if code < slots.len() {
-                    counts[slots.start + code].add(sum);
+                if let Some(count) = counts.get_mut(code) {
+                    count.add(sum);
                 }
             }
         }
@@ -131,13 +199,12 @@ fn count_directly<S: Simd>(
     word: &Word,
     columns: &Columns,
     shares: &[Lanes],
-    counts: &mut [Lanes],
+    counts: &mut &mut [Lanes],
 ) {
-    for (&bits, share) in word.rows.iter().zip(shares) {
-        for (field, &feature) in word.features.iter().enumerate() {
-            if let Some(count) =
-                counts[columns.slots_of(feature as usize)].get_mut(word.field(bits, field))
-            {
+    for (field, &feature) in word.features.iter().enumerate() {
+        let counts = counts_of(&[feature], columns, counts);
+        for (&bits, share) in word.rows.iter().zip(shares) {
+            if let Some(count) = counts.get_mut(word.field(bits, field)) {
                 count.add(share.load(simd));
             }
         }
@@ -197,8 +264,7 @@ pub fn count(
     memberships: impl Fn(Range<usize>) -> Result<Panel> + Sync,
 ) -> Result<Panel> {
     let add = |tally: &mut Tally, rows: Range<usize>| {
-        tally.add(matrix, rows.clone(), &memberships(rows)?);
-        Ok(())
+        tally.add(matrix, rows.clone(), &memberships(rows)?)
     };
     super::sum_tiles(matrix, clusters, || Tally::new(matrix, clusters), add, Tally::merge)?
         .finish(matrix)

@@ -12,15 +12,26 @@ pub(crate) mod tests;
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::matrix::Matrix;
+use crate::matrix::dense::Dense;
+use crate::matrix::{Matrix, Storage};
 use crate::threads;
+
+/// Bit-packed data with fewer rows than this is shared among threads by words, not by rows.
+const SHORT: usize = 2048;
+
+/// The words that one task takes. It depends on the shape alone.
+fn word_band(matrix: &Matrix, dense: &Dense) -> usize {
+    let words = dense.layout().word_count().max(1);
+    if matrix.rows < SHORT { words.div_ceil(16).max(32) } else { words }
+}
 
 /// The rows that a kernel takes at a time. It depends on the shape alone.
 pub fn tile_rows(matrix: &Matrix, clusters: usize) -> usize {
     // Tables are rebuilt for each tile, so long tiles are cheaper, while they stay in L2. Short
     // data is still split, to keep the threads busy.
     let longest = (4096 / clusters.div_ceil(64)).max(256);
-    let wanted = (matrix.rows / 384).min(matrix.work(clusters) >> 16).clamp(1, 8);
+    let shortest = if matches!(matrix.storage, Storage::Dense(_)) { SHORT / 2 } else { 384 };
+    let wanted = (matrix.rows / shortest).min(matrix.work(clusters) >> 16).clamp(1, 8);
     let tiles = matrix.rows.div_ceil(longest).max(wanted);
     matrix.rows.div_ceil(if tiles > 1 { tiles.next_multiple_of(2) } else { 1 }).max(1)
 }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::tables::{self, FEW_ROWS, Tables, entry, groups_in_word, with_tables};
+use super::word_band;
 use crate::error::{Result, require};
 use crate::matrix::dense::{Dense, Word};
 use crate::matrix::sparse::Sparse;
@@ -37,30 +38,49 @@ impl<'a> Product<'a> {
 
     /// The scores of some rows.
     pub fn tile(&self, rows: Range<usize>) -> Result<Panel> {
-        let mut scores = Panel::zeros(rows.len(), self.weights.clusters())?;
-        let columns = &self.matrix.columns;
-        for (block, out) in scores.blocks_mut().enumerate() {
-            let weights = self.weights.block(block);
-            match &self.matrix.storage {
-                Storage::Dense(dense) if rows.len() < FEW_ROWS => {
-                    vectorized!(simd => score_directly(simd, dense, columns, weights, rows.start, out));
-                }
-                Storage::Dense(dense) => with_tables(|tables| {
-                    for word in dense.words() {
-                        let word = Word { rows: &word.rows[rows.clone()], ..word };
-                        vectorized!(simd => match word.width {
-                            8 => score_word::<_, 8>(simd, &word, columns, weights, tables, out),
-                            _ => score_word::<_, 6>(simd, &word, columns, weights, tables, out),
-                        });
+        let zeros = || Panel::zeros(rows.len(), self.weights.clusters());
+        let (columns, weights) = (&self.matrix.columns, self.weights);
+        match &self.matrix.storage {
+            Storage::Dense(dense) => {
+                let part = |words: Range<usize>| {
+                    let mut scores = zeros()?;
+                    for (out, weights) in scores.blocks_mut().zip(weights.blocks()) {
+                        score_words(dense, words.clone(), rows.clone(), columns, weights, out);
                     }
-                }),
-                Storage::Sparse(sparse) => {
-                    vectorized!(simd => self.changes[block].score(simd, sparse, rows.start, out));
+                    Ok(scores)
+                };
+                let (words, band) = (dense.layout().word_count(), word_band(self.matrix, dense));
+                threads::sum(words, band, &part, &|total, part| total.add(&part))
+            }
+            Storage::Sparse(sparse) => {
+                let mut scores = zeros()?;
+                for (out, changes) in scores.blocks_mut().zip(&self.changes) {
+                    vectorized!(simd => changes.score(simd, sparse, rows.start, out));
                 }
+                Ok(scores)
             }
         }
-        Ok(scores)
     }
+}
+
+fn score_words(
+    dense: &Dense,
+    words: Range<usize>,
+    rows: Range<usize>,
+    columns: &Columns,
+    weights: &[Lanes],
+    out: &mut [Lanes],
+) {
+    with_tables(|tables| {
+        for word in words.map(|word| dense.word(word)) {
+            let word = Word { rows: &word.rows[rows.clone()], ..word };
+            vectorized!(simd => match word.width {
+                _ if rows.len() < FEW_ROWS => score_directly(simd, &word, columns, weights, out),
+                8 => score_word::<_, 8>(simd, &word, columns, weights, tables, out),
+                _ => score_word::<_, 6>(simd, &word, columns, weights, tables, out),
+            });
+        }
+    });
 }
 
 #[inline(always)]
@@ -110,39 +130,53 @@ fn add_entries<S: Simd, const GROUP: usize>(
     tables: &Tables,
     out: &mut [Lanes],
 ) {
-    for (&bits, out) in rows.iter().zip(out) {
-        let mut sums = [tables[entry::<GROUP>(bits, 0)].load(simd), out.load(simd)];
-        for group in 1..groups_in_word(GROUP) {
-            if group < groups {
-                sums[group % 2] += tables[entry::<GROUP>(bits, group)].load(simd);
-            }
+    // Four rows at a time keep the loads, which are the limit, from waiting on one chain of sums.
+    let ((fours, rest), (outs, last)) = (rows.as_chunks::<4>(), out.as_chunks_mut::<4>());
+    for (&bits, out) in fours.iter().zip(outs) {
+        add_to_rows::<S, GROUP, 4>(simd, bits, groups, tables, out);
+    }
+    for (&bits, out) in rest.iter().zip(last) {
+        add_to_rows::<S, GROUP, 1>(simd, [bits], groups, tables, std::array::from_mut(out));
+    }
+}
+
+#[inline(always)]
+fn add_to_rows<S: Simd, const GROUP: usize, const ROWS: usize>(
+    simd: S,
+    bits: [u64; ROWS],
+    groups: usize,
+    tables: &Tables,
+    out: &mut [Lanes; ROWS],
+) {
+    let mut sums = [splat(simd, 0.0); ROWS];
+    for row in 0..ROWS {
+        sums[row] = out[row].load(simd);
+    }
+    for group in 0..groups.min(groups_in_word(GROUP)) {
+        for row in 0..ROWS {
+            sums[row] += tables[entry::<GROUP>(bits[row], group)].load(simd);
         }
-        out.store(sums[0] + sums[1]);
+    }
+    for row in 0..ROWS {
+        out[row].store(sums[row]);
     }
 }
 
 #[simd]
 fn score_directly<S: Simd>(
     simd: S,
-    dense: &Dense,
+    word: &Word,
     columns: &Columns,
     weights: &[Lanes],
-    first_row: usize,
     out: &mut [Lanes],
 ) {
-    for word in dense.words() {
-        for (&bits, out) in word.rows[first_row..].iter().zip(&mut *out) {
-            let mut sum = splat(simd, 0.0);
-            for (field, &feature) in word.features.iter().enumerate() {
-                sum += weight(
-                    simd,
-                    weights,
-                    &columns.slots_of(feature as usize),
-                    word.field(bits, field),
-                );
-            }
-            out.add(sum);
+    for (&bits, out) in word.rows.iter().zip(out) {
+        let mut sum = splat(simd, 0.0);
+        for (field, &feature) in word.features.iter().enumerate() {
+            let slots = columns.slots_of(feature as usize);
+            sum += weight(simd, weights, &slots, word.field(bits, field));
         }
+        out.add(sum);
     }
 }
 

@@ -143,6 +143,16 @@ fn every_number_of_clusters_in_both_storages() {
 }
 
 #[test]
+fn short_data_in_bands_of_words() {
+    let levels: Vec<u8> = (0..3000).map(|feature| [2, 3, 2, 9][feature % 4]).collect();
+    at_every_level(|| {
+        for rows in [3, 21] {
+            Workers::for_work(usize::MAX, Some(3)).run(|| check_kernels(rows, &levels, 9, 1.0, 1));
+        }
+    });
+}
+
+#[test]
 fn many_tiles_on_threads() {
     at_every_level(|| {
         for (unusual, seed) in [(1.0, 2), (0.01, 3)] {

@@ -73,6 +73,27 @@ impl Layout {
         self.words.len()
     }
 
+    /// The features in the order of their fields.
+    pub fn order(&self) -> &[u32] {
+        &self.order
+    }
+
+    pub fn features_in(&self, words: Range<usize>) -> &[u32] {
+        &self.order[self.words[words.start].1.start..self.words[words.end - 1].1.end]
+    }
+
+    /// For each word, what its fields store for a missing cell, and then zeros.
+    fn caps(&self) -> Vec<[u8; 64]> {
+        let of_word = |word| {
+            let mut caps = [0; 64];
+            for (cap, &feature) in caps.iter_mut().zip(self.features(word).1) {
+                *cap = self.missing[feature as usize];
+            }
+            caps
+        };
+        (0..self.word_count()).map(of_word).collect()
+    }
+
     fn features(&self, word: usize) -> (usize, &[u32]) {
         let (width, fields) = &self.words[word];
         (*width, &self.order[fields.clone()])
@@ -114,6 +135,7 @@ impl Dense {
     ) -> Result<Self> {
         let features = layout.order.len().max(1);
         let staged = (STAGE / features).max(1).next_multiple_of(8);
+        let caps = layout.caps();
         Self::from_bits(layout, rows, 16 * staged, |layout, run, mut out| {
             // The slack lets the last word be read as 64 bytes.
             let mut codes = zeroed(1, staged.min(run.len()) * features + 64)?;
@@ -121,7 +143,7 @@ impl Dense {
                 threads::ranges(run, staged).zip(out.axis_chunks_iter_mut(Axis(1), staged))
             {
                 fill(rows.clone(), &mut codes[..rows.len() * features])?;
-                vectorized!(simd => pack_rows(simd, layout, &codes, out));
+                vectorized!(simd => pack_rows(simd, layout, &caps, &codes, out));
             }
             Ok(())
         })
@@ -221,16 +243,27 @@ fn insert_field<S: Simd>(_: S, codes: &[u8], missing: u8, shift: usize, out: &mu
 
 /// Packs row-major `codes`, which end in 64 bytes of slack.
 #[simd]
-fn pack_rows<S: Simd>(simd: S, layout: &Layout, codes: &[u8], mut out: ArrayViewMut2<u64>) {
+fn pack_rows<S: Simd>(
+    simd: S,
+    layout: &Layout,
+    caps: &[[u8; 64]],
+    codes: &[u8],
+    mut out: ArrayViewMut2<u64>,
+) {
     let stride = layout.order.len();
     for (word, mut out) in out.outer_iter_mut().enumerate() {
         let (width, features) = layout.features(word);
         let first = features[0] as usize;
         let adjacent = features[features.len() - 1] as usize - first < features.len();
         // Capping at the stored missing code also clears the bytes that are not this word's.
-        let mut caps = [0; 64];
-        for (cap, &feature) in caps.iter_mut().zip(features) {
-            *cap = layout.missing[feature as usize];
+        let caps = u8x64::load_array(simd, caps[word]);
+        let out = out.as_slice_mut().expect("a word's rows lie together");
+        if adjacent && width == 1 {
+            for (row, bits) in out.iter_mut().enumerate() {
+                let fields = u8x64::from_slice(simd, &codes[row * stride + first..][..64]);
+                *bits = fields.min(caps).simd_ne(0).to_bitmask();
+            }
+            continue;
         }
         let mut gathered = [0; 64];
         for (row, bits) in out.iter_mut().enumerate() {
@@ -243,7 +276,7 @@ fn pack_rows<S: Simd>(simd: S, layout: &Layout, codes: &[u8], mut out: ArrayView
                 }
                 &gathered
             };
-            let fields = u8x64::from_slice(simd, bytes).min(u8x64::load_array(simd, caps));
+            let fields = u8x64::from_slice(simd, bytes).min(caps);
             *bits = match width {
                 1 => fields.simd_ne(0).to_bitmask(),
                 2 => squeeze::<2>(&fields),

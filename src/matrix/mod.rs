@@ -1,6 +1,7 @@
 //! A samples x features matrix of small codes, in whichever storage is smaller.
 
 mod columns;
+pub mod compressed;
 pub mod dense;
 pub mod pack;
 pub mod rearrange;

@@ -6,12 +6,11 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayView2, s};
+use ndarray::{ArrayView2, s};
 
 use super::dense::{Dense, Layout};
-use super::sparse::{Entries, Sparse};
 use super::{Columns, MISSING, Matrix, Storage};
-use crate::error::{Error, Result, require, zeroed};
+use crate::error::{Error, Result, require};
 use crate::simd::*;
 use crate::threads;
 
@@ -159,7 +158,7 @@ fn pack_with(
     Matrix::new(rows, columns, gaps, Storage::Dense(dense))
 }
 
-fn binary(features: usize) -> Result<(Columns, Vec<bool>)> {
+pub(super) fn binary(features: usize) -> Result<(Columns, Vec<bool>)> {
     Ok((Columns::new(&vec![2; features])?, vec![false; features]))
 }
 
@@ -209,7 +208,7 @@ pub fn survey(keys: &dyn Keys) -> Result<Vec<KeySet>> {
 }
 
 #[inline(always)]
-fn note(key: u8, set: &mut KeySet) {
+pub(super) fn note(key: u8, set: &mut KeySet) {
     set[usize::from(key >> 6)] |= 1 << (key & 63);
 }
 
@@ -340,98 +339,4 @@ pub fn packed_bits(bytes: ArrayView2<u8>, features: usize) -> Result<Matrix> {
         Ok(())
     })?;
     Matrix::new(bytes.nrows(), columns, gaps, Storage::Dense(dense))
-}
-
-/// A CSR matrix whose `values` are one row of keys. Cells that are not stored have the key 0.
-pub struct Csr<'a, I> {
-    pub starts: ArrayView1<'a, I>,
-    pub indices: &'a [I],
-    pub values: &'a dyn Keys,
-}
-
-impl<I: Copy + Sync + Into<i64>> Csr<'_, I> {
-    fn span(&self, rows: Range<usize>) -> Result<Range<usize>> {
-        let [start, end] = [rows.start, rows.end].map(|row| self.starts[row].into() as usize);
-        let sound = start <= end && end <= self.indices.len().min(self.values.shape().1);
-        require(sound, "the sparse matrix has a broken indptr; rebuild it")?;
-        Ok(start..end)
-    }
-
-    /// Packs through `coding`, or as indicators if there is none. Gives up with `Unpackable` if
-    /// the indices of a row do not rise.
-    pub fn pack(&self, features: usize, coding: Option<&Coding>) -> Result<Matrix> {
-        require(!self.starts.is_empty(), "the sparse matrix has no indptr")?;
-        let rows = self.starts.len() - 1;
-        let (columns, gaps, usual) = match coding {
-            Some(coding) => {
-                let usual = |feature| coding.storable(feature, coding.table(feature)[0]);
-                let usual = (0..coding.gaps.len()).map(usual).collect();
-                (coding.columns.clone(), coding.gaps.clone(), usual)
-            }
-            None => binary(features).map(|(columns, gaps)| (columns, gaps, vec![0; features]))?,
-        };
-        require(features == columns.features(), "the coding has another number of features")?;
-        let size = |rows| self.span(rows).map_or(0, |span| span.len());
-        let entries = Entries::new(&columns, &gaps, usual);
-        let sparse = Sparse::from_rows(entries, rows, size, |entries, row, out| {
-            let span = self.span(row..row + 1)?;
-            check_indices(&self.indices[span.clone()], features)?;
-            let mut buffer = [0; 512];
-            for span in threads::ranges(span, buffer.len()) {
-                let keys = &mut buffer[..span.len()];
-                let all = self.values.read(0..1, span.clone(), keys)?;
-                let indices = self.indices[span].iter().map(|&index| index.into() as u32);
-                match coding {
-                    None if all > 1 => return Err(Error::Unpackable),
-                    None if !keys.contains(&0) => out.extend(indices),
-                    None => {
-                        out.extend(indices.zip(keys).filter(|cell| *cell.1 == 1).map(|cell| cell.0))
-                    }
-                    Some(coding) => indices.zip(keys).for_each(|(feature, key)| {
-                        let code = coding.table(feature as usize)[usize::from(*key)];
-                        entries.push(
-                            feature as usize,
-                            coding.storable(feature as usize, code),
-                            out,
-                        );
-                    }),
-                }
-            }
-            Ok(())
-        })?;
-        Matrix::new(rows, columns, gaps, Storage::Sparse(sparse))
-    }
-
-    /// The keys that occur in each feature.
-    pub fn survey(&self, features: usize) -> Result<Vec<KeySet>> {
-        require(!self.starts.is_empty(), "the sparse matrix has no indptr")?;
-        let rows = self.starts.len() - 1;
-        let mut sets: Vec<KeySet> = zeroed(features, 1)?;
-        let mut stored: Vec<usize> = zeroed(features, 1)?;
-        let mut keys = Vec::new();
-        for row in 0..rows {
-            let span = self.span(row..row + 1)?;
-            check_indices(&self.indices[span.clone()], features)?;
-            keys.resize(span.len(), 0);
-            self.values.read(0..1, span.clone(), &mut keys)?;
-            for (&index, &key) in self.indices[span].iter().zip(&keys) {
-                note(key, &mut sets[index.into() as usize]);
-                stored[index.into() as usize] += 1;
-            }
-        }
-        sets.iter_mut().zip(stored).filter(|cell| cell.1 < rows).for_each(|(set, _)| note(0, set));
-        Ok(sets)
-    }
-}
-
-fn check_indices<I: Copy + Into<i64>>(row: &[I], features: usize) -> Result<()> {
-    let pairs = row.iter().zip(row.get(1..).unwrap_or_default());
-    if !vectorized!(_ => pairs.fold(true, |all, (&low, &high)| all & (low.into() < high.into()))) {
-        return Err(Error::Unpackable);
-    }
-    let inside = |index: Option<&I>| index.is_none_or(|&index| (index.into() as usize) < features);
-    require(
-        inside(row.first()) && inside(row.last()),
-        "the sparse matrix has an index out of range",
-    )
 }

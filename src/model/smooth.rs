@@ -145,8 +145,7 @@ impl<'a> Prior<'a> {
     pub fn fit(columns: &'a Columns, families: &Families, counts: &'a Panel) -> Result<Self> {
         let means = prior_means(columns, families, counts)?;
         let bands = threads::map(threads::ranges(0..columns.features(), BAND), |band| {
-            let evidence = |feature| vectorized!(simd => evidence(simd, columns.slots_of(feature), counts, &means));
-            Ok(band.map(evidence).collect::<Vec<_>>())
+            Ok(vectorized!(simd => evidence(simd, columns, band, counts, &means)))
         })?;
         let (mut log_evidence, mut strengths) = (0.0, bands.concat());
         for evidence in &mut strengths {
@@ -205,17 +204,36 @@ impl<'a> Prior<'a> {
     }
 }
 
-/// The log marginal likelihood of one feature's counts at each strength.
+/// The log marginal likelihood of each feature's counts at each strength.
 #[simd]
-fn evidence<S: Simd>(simd: S, slots: Range<usize>, counts: &Panel, means: &Panel) -> ByStrength {
-    let mut sums = [splat(simd, 0.0); STRENGTHS.len()];
+fn evidence<S: Simd>(
+    simd: S,
+    columns: &Columns,
+    features: Range<usize>,
+    counts: &Panel,
+    means: &Panel,
+) -> Vec<ByStrength> {
+    let zeros = [splat(simd, 0.0); STRENGTHS.len()];
+    let mut found = vec![ByStrength::default(); features.len()];
     for (counts, means) in counts.blocks().zip(means.blocks()) {
-        add_rising(total(simd, &counts[slots.clone()]), splat(simd, 1.0), -1.0, &mut sums);
-        for slot in slots.clone() {
-            add_rising(counts[slot].load(simd), means[slot].load(simd), 1.0, &mut sums);
+        // Features with the same gaps have the same totals, up to rounding, and share that term.
+        let (mut last_total, mut of_total) = (splat(simd, 0.0), zeros);
+        for (feature, found) in features.clone().zip(&mut found) {
+            let total = total(simd, &counts[columns.slots_of(feature)]);
+            if (total - last_total).abs().simd_gt(total * 1e-13).any_true() {
+                (last_total, of_total) = (total, zeros);
+                add_rising(total, splat(simd, 1.0), -1.0, &mut of_total);
+            }
+            let mut sums = of_total;
+            for slot in columns.slots_of(feature) {
+                add_rising(counts[slot].load(simd), means[slot].load(simd), 1.0, &mut sums);
+            }
+            for (found, sum) in found.iter_mut().zip(sums) {
+                *found += sum.reduce_sum();
+            }
         }
     }
-    sums.map(|sum| sum.reduce_sum())
+    found
 }
 
 /// Adds `sign` times the log of the rising factorial of `mean * strength`, over `count` steps.
@@ -223,8 +241,7 @@ fn evidence<S: Simd>(simd: S, slots: Range<usize>, counts: &Panel, means: &Panel
 fn add_rising<S: Simd>(count: Vector<S>, mean: Vector<S>, sign: f64, sums: &mut [Vector<S>]) {
     if count.simd_gt(0.0).any_true() {
         for (sum, &strength) in sums.iter_mut().zip(&STRENGTHS) {
-            let prior = mean * strength;
-            *sum += (ln_gamma(prior + count) - ln_gamma(prior)) * sign;
+            *sum += ln_rising(mean * strength, count) * sign;
         }
     }
 }

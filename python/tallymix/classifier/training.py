@@ -1,5 +1,6 @@
 """From counts, and a bounded sample of the rows behind them, to a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -52,7 +53,7 @@ class Training:
             ]
         model = Model(self.counts, profiles, self._burdens(features, profiles, self.rows))
         if self.calibrate and np.count_nonzero(self.counts.sizes) > 1:
-            return replace(model, calibration=self._calibration(features, self.rows))
+            return replace(model, calibration=self._calibration(model.burdens, self.rows))
         return model
 
     def _sample_is_thin(self, rows: Rows, earlier: Model) -> bool:
@@ -64,12 +65,13 @@ class Training:
             and len(rows.X) < 10_000
         )
 
-    def _burdens(self, features: list[Array], profiles: Profiles, rows: Rows) -> tuple[Burden, ...]:
+    def _burdens(self, starts: Sequence[Any], profiles: Profiles, rows: Rows) -> tuple[Burden, ...]:
+        """Each start is the features of a burden, or one that was fitted to nearly these rows."""
         probabilities = np.nan_to_num(profiles.probabilities, nan=0.5)
         arguments = probabilities, rows.codes, rows.frequencies, self.threads
-        return tuple(Burden(*_core.fit_burden(rows.X.core, f, *arguments)) for f in features)
+        return tuple(Burden(*_core.fit_burden(rows.X.core, s, *arguments)) for s in starts)
 
-    def _calibration(self, features: list[Array], rows: Rows) -> Calibration | None:
+    def _calibration(self, burdens: Sequence[Burden], rows: Rows) -> Calibration | None:
         """Scores each fold under a model refitted without it, and fits the map to those scores."""
         folds = rows.folds(FOLDS, self.threads)
         if len(folds) < 2:
@@ -83,7 +85,7 @@ class Training:
             left = rows.frequencies.copy()
             left[positions] = np.maximum(left[positions] - fold.frequencies, 0)
             model = Model(
-                counts, profiles, self._burdens(features, profiles, replace(rows, weights=left))
+                counts, profiles, self._burdens(burdens, profiles, replace(rows, weights=left))
             )
             # A class with nothing left to learn from says nothing about the finished model.
             seen = (counts.sizes > 1e-9)[fold.codes]

@@ -10,7 +10,7 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import Array, check_choice, examples
 from tallymix.matrix.alleles import match_alleles
-from tallymix.matrix.cells import is_dask, is_stored, native, read_cells, unwrap
+from tallymix.matrix.cells import is_dask, is_stored, names_of, native, read_cells, unwrap
 from tallymix.matrix.feature_matrix import FeatureMatrix, pack, pack_blockwise
 from tallymix.matrix.levels import settle
 from tallymix.matrix.pairing import kept_apart, kind_of, paired, with_step_inputs
@@ -61,8 +61,9 @@ def align(
     if isinstance(X, FeatureMatrix):
         if X.schema is schema:
             return X
-    elif _could_be_bits(X, schema) and (core := _core.pack(native(X), None, None, None, threads)):
-        return FeatureMatrix.wrap(core, schema)
+    elif (core := _as_bits(X, schema, threads)) is not None:
+        names = names_of(X.index) if isinstance(X, pd.DataFrame) else None
+        return FeatureMatrix.wrap(core, schema, names)
     check_choice("handle_unknown", handle_unknown, ("error", "missing"))
     work = partial(_align, schema, handle_unknown, handle_absent, threads)
     if isinstance(X, FeatureMatrix):
@@ -95,10 +96,21 @@ def _unnamed_bits(source: Schema, target: Schema) -> bool:
     return by_position and len(source) == len(target) and source.is_binary and target.is_binary
 
 
-def _could_be_bits(X: Any, schema: Schema) -> bool:
-    """Whether `X` may take the short way, which is most of the time of scoring one row."""
-    numbers = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
-    return numbers and X.shape[1] == len(schema) and schema.is_binary and not schema.recipes
+def _as_bits(X: Any, schema: Schema, threads: int | None) -> _core.Matrix | None:
+    """The short way for 0 and 1 in the model's own order. The long one would outlast the scoring
+    of a few rows."""
+    if not schema.is_binary or schema.recipes:
+        return None
+    if isinstance(X, pd.DataFrame) and schema.features.is_unique and X.columns.equals(schema.names):
+        types = set(X.dtypes.to_numpy())
+        X = X.to_numpy() if len(types) == 1 and _is_number(types.pop()) else None
+    if type(X) is np.ndarray and X.shape[1:] == (len(schema),) and _is_number(X.dtype):
+        return _core.pack(native(X), None, None, None, threads)
+    return None
+
+
+def _is_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def match(

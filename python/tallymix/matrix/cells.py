@@ -179,14 +179,16 @@ class _Reader:
         if self.binarize or not (0 in self.missing or 1 in self.missing):
             cells.packed = _core.pack(cells.values, self.binarize, csr, None, self.threads)
         if cells.packed is not None:
-            cells.vocabularies = [self.vocabulary((0, 1), array.dtype)]
-            cells.ids = np.zeros(shape[1], np.intp)
-            return cells
+            return self.indicators(cells.packed, shape, array.dtype)
         sets = _core.survey(cells.values, self.binarize, csr, self.threads)
         if sets is None:
             return None
         cells.vocabularies, cells.ids = self.describe(sets, array.dtype)
         return cells
+
+    def indicators(self, packed: _core.Matrix, shape: Any, dtype: np.dtype) -> Cells:
+        vocabularies, ids = [self.vocabulary((0, 1), dtype)], np.zeros(shape[1], np.intp)
+        return Cells(np.zeros(0), shape, vocabularies=vocabularies, ids=ids, packed=packed)
 
     def describe(self, sets: Array, dtype: np.dtype) -> tuple[list[Vocabulary], Array]:
         firsts, ids = distinct(*sets.T)
@@ -198,10 +200,10 @@ class _Reader:
             return {key: None if key == NAN_KEY else key for key in keys}
 
         def value(key: int) -> Any:
+            if dtype.kind in "fb" and key == NAN_KEY:
+                return None
             if dtype.kind == "b":
                 return bool(key)
-            if dtype.kind == "f" and key == NAN_KEY:
-                return None
             return key - 256 if key > 127 and dtype.kind != "u" else key
 
         return {key: None if value(key) in self.missing else value(key) for key in keys}
@@ -227,6 +229,16 @@ class _Reader:
             )
         if matrix.dtype.kind == "c":
             raise ValueError("Complex data not supported; use whole numbers or booleans")
+        if matrix.format == "csc" and len(matrix.indptr) == matrix.shape[1] + 1:
+            values, structure = (
+                native(matrix.data[None]),
+                (*_structure(matrix)[:2], matrix.shape[0]),
+            )
+            plain_ones = self.binarize or 1 not in self.missing
+            if plain_ones and (
+                core := _core.pack_csc(values, self.binarize, structure, self.threads)
+            ):
+                return self.indicators(core, matrix.shape, matrix.dtype)
         if matrix.format in ("csc", "bsr"):
             # SciPy's conversion trusts the indices.
             matrix.check_format()
@@ -259,15 +271,31 @@ class _Reader:
         for number, dtype in enumerate(dtypes):
             chosen = np.flatnonzero(ids == number)
             part = frame.take(chosen, axis=1) if len(dtypes) > 1 else frame
-            keys = _core.keys(native(part.to_numpy()), self.binarize) if numeric[number] else None
+            keys = self.frame_keys(part, dtype)
             if keys is None or (sets := _core.survey(keys)) is None:
                 columns = (column.values for _, column in part.items())
                 self.add_columns(cells, zip(chosen, columns, strict=True))
                 continue
-            vocabularies, part_ids = self.describe(sets, dtype)
+            as_read = dtype if numeric[number] or dtype.kind == "b" else np.dtype(float)
+            vocabularies, part_ids = self.describe(sets, as_read)
             cells.values[:, chosen], cells.ids[chosen] = keys, part_ids + len(cells.vocabularies)
             cells.vocabularies += vocabularies
         return cells
+
+    def frame_keys(self, frame: pd.DataFrame, dtype: Any) -> Array | None:
+        """The keys of columns of one type, if they are small whole numbers."""
+        if dtype.kind not in "biuf":
+            return None
+        if isinstance(dtype, np.dtype):
+            return _core.keys(native(frame.to_numpy()), self.binarize)
+        # Nullable columns go one at a time, so that there is no float copy of the whole.
+        keys = np.empty(frame.shape, np.uint8, order="F")
+        for feature, (_, column) in enumerate(frame.items()):
+            floats = column.array.to_numpy(float, na_value=np.nan)
+            if (found := _core.keys(floats[:, None], self.binarize)) is None:
+                return None
+            keys[:, feature] = found[:, 0]
+        return keys
 
     def columns(self, shape: Any, columns: Iterable[tuple[int, Any]]) -> Cells:
         cells = Cells(np.empty(shape, np.uint8, order="F"), shape, ids=np.zeros(shape[1], np.intp))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -107,8 +107,16 @@ class Schema:
         ids = 2 * self.source_ids + self.indicator
         return ids.astype(np.uint32), [family % 2 == 1 for family in range(ids.max() + 1)]
 
+    @cached_property
+    def _shared_levels(self) -> int:
+        """The number of levels, if all features have the same."""
+        return int(self.n_levels[0]) if (self.n_levels == self.n_levels[0]).all() else 0
+
     def by_feature(self, values: Array) -> Array:
         """Sums the last axis, which runs over slots, within each feature."""
+        if (levels := self._shared_levels) in (2, 3) and values.dtype.kind == "f":
+            # Several times faster than `reduceat`, which crawls over short runs.
+            return reduce(np.add, (values[..., level::levels] for level in range(levels)))
         return np.add.reduceat(values, self.starts, axis=-1)
 
     def totals(self, values: Array) -> Array:

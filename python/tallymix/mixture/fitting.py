@@ -116,8 +116,34 @@ def fit_mixture(data: Data, settings: Settings, random: np.random.Generator) -> 
         return _fit_from_starts(data, sample, settings, random)
     fit = _fit_from_starts(sample, sample, settings, random)
     if settings.alpha != 0 and settings.clusters > 1 and sample.is_wide(settings.clusters):
-        fit = _thawed(fit, sample, settings)
+        fit = _refilled(_thawed(fit, sample, settings), sample, settings, random)
     return fit if sample is data else replace(refit(fit, data, settings), starts=fit.starts)
+
+
+def _refilled(fit: Fit, data: Data, settings: Settings, random: np.random.Generator) -> Fit:
+    """Spends each empty cluster on a spectral split of a large one, if the evidence then rises.
+
+    The driver's own repair splits at random, which on wide data stays frozen.
+    """
+    clusters, threads = fit.model.profiles.clusters, settings.threads
+    burdens = [burden.features for burden in fit.model.burdens]
+    for _ in clusters if data.known is None else ():
+        labels = fit.memberships(data, threads).argmax(axis=1).astype(np.int32)
+        sizes = np.bincount(labels, minlength=len(clusters))
+        if sizes.min() > 1 or sizes.max() < 4:
+            break
+        starts = []
+        for large in np.argsort(-sizes, kind="stable")[: min(3, np.count_nonzero(sizes >= 4))]:
+            rows, split = np.flatnonzero(labels == large), labels.copy()
+            (halves,) = spectral.partitions(data.take(rows), 2, 1, burdens, random, threads)
+            split[labels == sizes.argmin()], split[rows[halves == 1]] = large, sizes.argmin()
+            counts = count_codes(data.X, split, clusters, data.weights, threads)
+            starts.append((counts.values, counts.sizes))
+        refilled = _thawed(_drive(data, settings, burdens, starts), data, settings)
+        if refilled.score <= fit.score:
+            break
+        fit = replace(refilled, starts=fit.starts._replace(repairs=fit.starts.repairs + 1))
+    return fit
 
 
 def _thawed(fit: Fit, data: Data, settings: Settings) -> Fit:
