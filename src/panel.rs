@@ -5,12 +5,12 @@ use std::slice::{ChunksExact, ChunksExactMut};
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::error::{Result, zeroed};
+use crate::error::{Result, reserve, zeroed};
 use crate::simd::{LANES, Lanes, Simd, Vector};
 
 /// Rows are samples or slots. Clusters come in blocks of eight, and each block's rows lie
 /// together, so a kernel runs over one block at a time. Lanes past the last cluster are padding.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Panel {
     rows: usize,
     clusters: usize,
@@ -20,6 +20,14 @@ pub struct Panel {
 impl Panel {
     pub fn zeros(rows: usize, clusters: usize) -> Result<Self> {
         Ok(Self { rows, clusters, lanes: zeroed(rows, clusters.div_ceil(LANES))? })
+    }
+
+    /// `Clone` would abort the interpreter if memory ran out.
+    pub fn copy(&self) -> Result<Self> {
+        let mut lanes = Vec::new();
+        reserve(&mut lanes, self.lanes.len())?;
+        lanes.extend_from_slice(&self.lanes);
+        Ok(Self { lanes, ..*self })
     }
 
     pub fn from_fn(

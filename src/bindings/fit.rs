@@ -174,7 +174,7 @@ pub fn burden_frequencies<'py>(
     burden: BurdenArrays,
 ) -> PyResult<Table<'py>> {
     let burden = burden_of(&Columns::new(levels.as_slice()?)?, &burden)?;
-    table(py, &py.detach(|| burden::frequencies(&burden)))
+    table(py, &py.detach(|| burden::frequencies(&burden))?)
 }
 
 /// The log-loss of (rows, clusters) `scores` and its gradient, at `ln slope`, `ln knee` and the biases.

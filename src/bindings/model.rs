@@ -83,7 +83,7 @@ impl PyScorer {
             calibration.map(|(slope, knee, biases)| Calibration::new(slope, knee, &biases));
         Ok(Self(Scorer {
             columns,
-            weights: kernel_weights(&probabilities, &burdens),
+            weights: kernel_weights(&probabilities, &burdens)?,
             burdens,
             calibration,
         }))

@@ -150,7 +150,7 @@ pub fn update(burden: &Burden, tally: &BurdenTally, probabilities: &Panel) -> Re
 
 fn newton_step(burden: &Burden, tally: &BurdenTally, probabilities: &Panel) -> Result<Panel> {
     const BAND: usize = 2048;
-    let mut log_odds = burden.log_odds.clone();
+    let mut log_odds = burden.log_odds.copy()?;
     let bands = log_odds.blocks_mut().enumerate().flat_map(|(block, all)| {
         all.chunks_mut(BAND).enumerate().map(move |(band, out)| (block, band * BAND, out))
     });
@@ -302,15 +302,15 @@ pub fn fit_labelled(
 /// `b` once the frequencies have moved from `old` to `new`, with the same offsets. Only the change
 /// is taken from them, since gaps that follow the burden bias both.
 pub fn moved_log_odds(burden: &Burden, old: &Panel, new: &Panel) -> Result<Panel> {
-    let tally = BurdenTally { samples: burden.weights.clone(), missing: None };
+    let tally = BurdenTally { samples: burden.weights.copy()?, missing: None };
     let solved = threads::map([old, new], |probabilities| {
-        (0..8).try_fold(burden.clone(), |burden, _| {
-            let log_odds = newton_step(&burden, &tally, probabilities)?;
-            Burden::new(burden.members.clone(), log_odds, burden.weights)
+        (0..7).try_fold(newton_step(burden, &tally, probabilities)?, |log_odds, _| {
+            let moved = Burden::new(burden.members.clone(), log_odds, burden.weights.copy()?)?;
+            newton_step(&moved, &tally, probabilities)
         })
     })?;
-    let mut log_odds = burden.log_odds.clone();
-    let changes = solved[0].log_odds.values().iter().zip(solved[1].log_odds.values());
+    let mut log_odds = burden.log_odds.copy()?;
+    let changes = solved[0].values().iter().zip(solved[1].values());
     for (value, (old, new)) in log_odds.values_mut().iter_mut().zip(changes) {
         *value = (*value + new - old).clamp(-LIMIT, LIMIT);
     }
@@ -318,8 +318,8 @@ pub fn moved_log_odds(burden: &Burden, old: &Panel, new: &Panel) -> Result<Panel
 }
 
 /// The frequency of each member over all offsets: what a cluster would show with nothing missing.
-pub fn frequencies(burden: &Burden) -> Panel {
-    let mut frequencies = burden.odds.clone();
+pub fn frequencies(burden: &Burden) -> Result<Panel> {
+    let mut frequencies = burden.odds.copy()?;
     for (block, weights) in frequencies.blocks_mut().zip(burden.weights.blocks()) {
         vectorized!(simd => {
             let samples = occupied(&load_all(simd, weights));
@@ -328,5 +328,5 @@ pub fn frequencies(burden: &Burden) -> Panel {
             }
         });
     }
-    frequencies
+    Ok(frequencies)
 }

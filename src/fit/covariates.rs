@@ -117,7 +117,7 @@ impl Covariates<'_> {
         if let Some(factor) = information.cholesky() {
             let direction = factor.solve(&gradient);
             for halvings in 0..20 {
-                let mut tried = coefficients.clone();
+                let mut tried = coefficients.copy()?;
                 for (index, step) in direction.iter().enumerate() {
                     tried[(index % self.terms, 1 + index / self.terms)] +=
                         step / f64::from(1 << halvings);
@@ -130,6 +130,6 @@ impl Covariates<'_> {
                 }
             }
         }
-        Ok(coefficients.clone())
+        coefficients.copy()
     }
 }

@@ -154,13 +154,13 @@ impl Driver<'_> {
         let weak = prior_means(columns, families, &even)?;
         let mut pseudo_counts = match alpha {
             Some(alpha) => Panel::from_fn(columns.slots(), clusters, |_, _| alpha)?,
-            None => weak.clone(),
+            None => weak.copy()?,
         };
         let (probabilities, shares) = match start {
             Start::Warm(mixture) => return self.problem.begin(mixture, pseudo_counts),
             Start::Partition(counts, sizes) => {
                 let fitted = Prior::fit(columns, families, &counts)?.pseudo_counts();
-                let probabilities = self.problem.smooth(&counts, &fitted);
+                let probabilities = self.problem.smooth(&counts, &fitted)?;
                 if alpha.is_none() && self.by_evidence {
                     pseudo_counts = fitted;
                 }
@@ -194,7 +194,7 @@ impl Driver<'_> {
     fn merge_and_split(&self, run: &Run, seed: u64) -> Result<Vec<Start>> {
         let statistics = &run.point.statistics;
         let (mut counts, mut sizes) =
-            (statistics.counts.clone(), statistics.sizes.values()[..self.clusters].to_vec());
+            (statistics.counts.copy()?, statistics.sizes.values()[..self.clusters].to_vec());
         let (kept, freed) = self.cheapest_merge(&counts)?;
         (0..counts.rows()).for_each(|slot| counts[(slot, kept)] += counts[(slot, freed)]);
         sizes[kept] += sizes[freed];
@@ -203,7 +203,7 @@ impl Driver<'_> {
         largest.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
         let split = |&cluster: &usize| {
             let (mut counts, mut sizes, mut random) =
-                (counts.clone(), sizes.clone(), stream(seed, cluster as u64));
+                (counts.copy()?, sizes.clone(), stream(seed, cluster as u64));
             for slot in 0..counts.rows() {
                 let part = counts[(slot, cluster)] * random.random_range(0.25..0.75);
                 counts[(slot, freed)] = part;
@@ -211,17 +211,17 @@ impl Driver<'_> {
             }
             sizes[cluster] /= 2.0;
             sizes[freed] = sizes[cluster];
-            Start::Partition(counts, sizes)
+            Ok(Start::Partition(counts, sizes))
         };
-        Ok(largest.iter().take(4).map(split).collect())
+        largest.iter().take(4).map(split).collect()
     }
 
     fn cheapest_merge(&self, counts: &Panel) -> Result<(usize, usize)> {
         let columns = self.problem.source.columns();
-        let mut profiles = counts.clone();
+        let mut profiles = counts.copy()?;
         profiles.add(&prior_means(columns, self.problem.families, counts)?);
         proportions(columns, &mut profiles);
-        let log_profiles = kernel_weights(&profiles, &[]);
+        let log_profiles = kernel_weights(&profiles, &[])?;
         // fits[a][b] is the log-likelihood of the members of a under the profile of b.
         let fits = threads::map(0..self.clusters, |from| {
             let under = |block: &[Lanes]| {

@@ -70,11 +70,11 @@ impl Problem<'_> {
         Ok(Point { mixture, statistics, objective })
     }
 
-    pub fn smooth(&self, counts: &Panel, pseudo_counts: &Panel) -> Panel {
-        let mut probabilities = counts.clone();
+    pub fn smooth(&self, counts: &Panel, pseudo_counts: &Panel) -> Result<Panel> {
+        let mut probabilities = counts.copy()?;
         probabilities.add(pseudo_counts);
         proportions(self.source.columns(), &mut probabilities);
-        probabilities
+        Ok(probabilities)
     }
 
     fn maximise(
@@ -82,7 +82,7 @@ impl Problem<'_> {
         Point { mixture, statistics, .. }: &Point,
         pseudo_counts: &Panel,
     ) -> Result<Mixture> {
-        let probabilities = self.smooth(&statistics.counts, pseudo_counts);
+        let probabilities = self.smooth(&statistics.counts, pseudo_counts)?;
         let burdens = mixture.burdens.iter().zip(&statistics.burdens);
         let burdens = burdens
             .map(|(old, tally)| burden::update(old, tally, &probabilities))
@@ -201,7 +201,7 @@ impl Problem<'_> {
         if !mixture.burdens.is_empty() {
             // Frequencies that lag behind the counts would earn back what the burden has already
             // made up for, as when a hypermutated sample has just changed cluster.
-            let fresh = self.smooth(counts, &prior.pseudo_counts());
+            let fresh = self.smooth(counts, &prior.pseudo_counts())?;
             fitted = fitted.max(weighted_log_sum(counts, &fresh));
         }
         Ok(statistics.log_likelihood - fitted + integrated)

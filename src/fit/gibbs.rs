@@ -143,7 +143,7 @@ impl Sampler<'_> {
 
     fn draw_profiles(&self, counts: &Panel, seed: u64) -> Result<Panel> {
         const BAND: usize = 512;
-        let mut probabilities = counts.clone();
+        let mut probabilities = counts.copy()?;
         let bands = probabilities.blocks_mut().enumerate().flat_map(|(block, all)| {
             all.chunks_mut(BAND).zip(self.prior.chunks(BAND)).map(move |band| (block, band))
         });
@@ -171,7 +171,7 @@ impl Sampler<'_> {
         sums: Option<&mut Vec<f64>>,
     ) -> Result<f64> {
         let (clusters, step) = (self.clusters, tile_rows(self.matrix, self.clusters));
-        let weights = kernel_weights(probabilities, &[]);
+        let weights = kernel_weights(probabilities, &[])?;
         let (product, log_prior) = (Product::new(self.matrix, &weights)?, log_prior(shares));
         let mut sums = sums.map(|all| all.chunks_mut(step * clusters));
         let tiles = threads::ranges(0..labels.len(), step).zip(labels.chunks_mut(step));

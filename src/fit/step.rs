@@ -16,7 +16,7 @@ use crate::model::scorer::{kernel_weights, log_likelihoods, log_prior};
 use crate::panel::Panel;
 use crate::simd::*;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Mixture {
     pub probabilities: Panel,
     pub shares: Vec<f64>,
@@ -110,7 +110,7 @@ impl Source for Rows<'_> {
 
     fn step(&self, mixture: &Mixture, control: &Control) -> Result<Statistics> {
         let (matrix, clusters) = (self.matrix, mixture.shares.len());
-        let weights = kernel_weights(&mixture.probabilities, &mixture.burdens);
+        let weights = kernel_weights(&mixture.probabilities, &mixture.burdens)?;
         let product = Product::new(matrix, &weights)?;
         let zero = || {
             Ok(Statistics {

@@ -55,7 +55,7 @@ impl Members {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Burden {
     pub members: Arc<Members>,
     /// `b`, by member.
@@ -109,7 +109,7 @@ impl Burden {
         let sized = shapes[0] == shapes[1] && weights.clusters() == log_odds.clusters();
         let bounded = log_odds.values().iter().all(|value| value.abs() <= LIMIT);
         require(sized && bounded, "the burden's parameters do not fit its features")?;
-        let (mut odds, mut complete) = (log_odds.clone(), weights.clone());
+        let (mut odds, mut complete) = (log_odds.copy()?, weights.copy()?);
         for (odds, complete) in odds.blocks_mut().zip(complete.blocks_mut()) {
             vectorized!(simd => {
                 for odds in &mut *odds {

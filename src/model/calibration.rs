@@ -69,7 +69,7 @@ impl Calibration {
         log_prior: &[Lanes],
         truth: &[(usize, f64)],
     ) -> Result<(f64, Vec<f64>)> {
-        let mut posterior = scores.clone();
+        let mut posterior = scores.copy()?;
         self.apply(simd, &mut posterior);
         add_to_rows(simd, &mut posterior, log_prior);
         let mut loss = 0.0;

@@ -22,8 +22,8 @@ pub enum Output {
 }
 
 /// The weights that the score kernel sums: log-probabilities, or a burden's log-odds.
-pub fn kernel_weights(probabilities: &Panel, burdens: &[Burden]) -> Panel {
-    let mut weights = probabilities.clone();
+pub fn kernel_weights(probabilities: &Panel, burdens: &[Burden]) -> Result<Panel> {
+    let mut weights = probabilities.copy()?;
     let clusters = weights.clusters();
     for (block, live) in weights.blocks_mut().zip(Panel::row_of(&vec![1.0; clusters], 0.0)) {
         vectorized!(simd => for weight in block {
@@ -31,7 +31,7 @@ pub fn kernel_weights(probabilities: &Panel, burdens: &[Burden]) -> Panel {
         });
     }
     burdens.iter().for_each(|burden| burden.write_weights(&mut weights));
-    weights
+    Ok(weights)
 }
 
 /// Logarithms of `shares`, padded so that the spare lanes never win.

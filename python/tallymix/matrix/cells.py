@@ -229,7 +229,9 @@ class _Reader:
             )
         if matrix.dtype.kind == "c":
             raise ValueError("Complex data not supported; use whole numbers or booleans")
-        if matrix.format == "csc" and len(matrix.indptr) == matrix.shape[1] + 1:
+        if matrix.format in ("csr", "csc"):
+            matrix.check_format(full_check=False)
+        if matrix.format == "csc":
             values, structure = (
                 native(matrix.data[None]),
                 (*_structure(matrix)[:2], matrix.shape[0]),
