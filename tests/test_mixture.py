@@ -310,3 +310,9 @@ def test_the_default_prior_does_not_merge_the_clusters_of_a_small_study():
         X = planted(np.random.default_rng(seed), 60, 6, 2, low=0.2, high=0.8)[0]
         model = tm.LatentClassModel(2, random_state=0).fit(X)
         assert model.log_likelihood_ > ml(2).fit(X).log_likelihood_ - 7
+
+
+def test_resamples_are_independent_of_data_simulated_with_the_same_seed():
+    theta = np.repeat([[0.9], [0.1]], 12, axis=1)
+    X, _ = tm.Profiles.bernoulli(theta, prevalence=[0.8, 0.2]).sample(300, random_state=0)
+    assert ml(2).fit(X).stability(n_resamples=1).jaccard.min() > 0.95

@@ -51,10 +51,17 @@ def check_shares(name: str, values: Any, size: int) -> Array:
     return shares / shares.sum()
 
 
-def generator(random_state: Any) -> np.random.Generator:
-    """A generator from anything that scikit-learn or NumPy takes as a seed."""
+def generator(random_state: Any, purpose: str = "fit") -> np.random.Generator:
+    """A generator from anything that scikit-learn or NumPy takes as a seed.
+
+    A number gives each `purpose` a stream of its own. Otherwise data that was simulated with one
+    seed would decide the resamples that are drawn with the same seed.
+    """
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
+    if isinstance(random_state, Integral):
+        seed = check_count("random_state", random_state, 0, 2**128)
+        return np.random.default_rng([seed, *purpose.encode()])
     return np.random.default_rng(random_state)
 
 

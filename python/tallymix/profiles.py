@@ -152,7 +152,7 @@ class Profiles(Tabular):
     def sample(self, n: int, random_state: Any = None) -> tuple[FeatureMatrix, Array]:
         """`n` simulated samples, and the cluster that each came from."""
         self.require_estimates()
-        random, schema = generator(random_state), self.schema
+        random, schema = generator(random_state, "sample"), self.schema
         codes = random.choice(len(self.clusters), check_count("n", n, 0), p=self.prevalence)
         core = _core.sample(
             schema.n_levels,

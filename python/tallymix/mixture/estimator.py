@@ -172,7 +172,7 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         self.converged_, self.starts_ = fit.converged, fit.starts
 
     def _review(self, fit: Fit, data: Data, settings: Settings) -> tuple[str, ...]:
-        sample, notes = data.sample(START_ROWS, np.random.default_rng(0)), []
+        sample, notes = data.sample(START_ROWS, generator(0)), []
         winners = fit.memberships(sample, settings.threads).argmax(axis=1)
         idle = fit.model.profiles.clusters[np.bincount(winners, minlength=settings.clusters) == 0]
         if len(idle):

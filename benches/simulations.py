@@ -1,0 +1,63 @@
+"""How often intervals cover and `select` is right: python benches/simulations.py [PART...]"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import tallymix as tm
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from simulate import planted, tumours
+
+
+def swapped(found, labels):
+    return (found.argmax(axis=1) != labels).mean() > 0.5
+
+
+def share_covered(table, theta, swap):
+    present, truth = table[table.level == 1], (theta[::-1] if swap else theta).ravel()
+    return np.mean((present.lower <= truth) & (truth <= present.upper))
+
+
+def coverage():
+    random, covered = np.random.default_rng(0), {"analytic": [], "bootstrap": []}
+    for seed in range(200):
+        X, labels, theta = planted(random, 1000, 8, 2, low=0.2, high=0.8)
+        model = tm.LatentClassModel(2, alpha=0, burden=False, random_state=seed).fit(X)
+        swap = swapped(model.predict_proba(X), labels)
+        for method, shares in covered.items():
+            shares.append(share_covered(model.standard_errors(method=method).profiles, theta, swap))
+    for method, shares in covered.items():
+        print(f"95% {method} intervals cover {np.mean(shares):.1%}")
+
+
+def posterior():
+    random, shares = np.random.default_rng(0), []
+    for seed in range(200):
+        theta = random.random((2, 15))
+        truth = tm.Profiles.bernoulli(theta, prevalence=random.dirichlet([4, 4]))
+        X, labels = truth.sample(150, random_state=random)
+        found = tm.gibbs(X, 2, draws=500, chains=2, alpha=1, share_alpha=4, random_state=seed)
+        shares.append(share_covered(found.interval(0.9), theta, swapped(found.membership, labels)))
+    print(f"90% credible intervals cover {np.mean(shares):.1%}")
+
+
+def selection():
+    shapes = {"narrow": (planted, 2000, 12), "wide": (tumours, 600, 10_000)}
+    for name, (simulate, rows, features) in shapes.items():
+        for title, sizes in (("planted K", [2, 3, 4, 3] * 5), ("no structure", [1] * 20)):
+            right = 0
+            for seed, clusters in enumerate(sizes):
+                X = simulate(np.random.default_rng(seed), rows, features, clusters)[0]
+                chosen = tm.select(X, range(1, clusters + 3), random_state=seed)
+                right += chosen.best.n_components == clusters
+            print(f"{name}, {title}: right in {right} of {len(sizes)}", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    parts = {part.__name__: part for part in (coverage, posterior, selection)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
