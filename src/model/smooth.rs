@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::error::{Result, require};
 use crate::matrix::Columns;
-use crate::panel::Panel;
+use crate::panel::{Panel, add_to};
 use crate::simd::*;
 use crate::threads;
 
@@ -215,15 +215,23 @@ fn evidence<S: Simd>(
 ) -> Vec<ByStrength> {
     let zeros = [splat(simd, 0.0); STRENGTHS.len()];
     let mut found = vec![ByStrength::default(); features.len()];
+    // What each feature's samples are worth as independent draws, and their number.
+    let mut worths = vec![(ByStrength::default(), 0.0); features.len()];
     for (counts, means) in counts.blocks().zip(means.blocks()) {
-        // Features with the same gaps have the same totals, up to rounding, and share that term.
+        // Features with the same gaps have the same totals, up to rounding, and share those terms.
         let (mut last_total, mut of_total) = (splat(simd, 0.0), zeros);
-        for (feature, found) in features.clone().zip(&mut found) {
+        let mut worth = ByStrength::default();
+        for ((feature, found), worths) in features.clone().zip(&mut found).zip(&mut worths) {
             let total = total(simd, &counts[columns.slots_of(feature)]);
             if (total - last_total).abs().simd_gt(total * 1e-13).any_true() {
                 (last_total, of_total) = (total, zeros);
                 add_rising(total, splat(simd, 1.0), -1.0, &mut of_total);
+                for (worth, &strength) in worth.iter_mut().zip(&STRENGTHS) {
+                    *worth = (total * (strength + 1.0) / (total.max(1.0) + strength)).reduce_sum();
+                }
             }
+            add_to(&mut worths.0, &worth);
+            worths.1 += total.reduce_sum();
             let mut sums = of_total;
             for slot in columns.slots_of(feature) {
                 add_rising(counts[slot].load(simd), means[slot].load(simd), 1.0, &mut sums);
@@ -232,6 +240,17 @@ fn evidence<S: Simd>(
                 *found += sum.reduce_sum();
             }
         }
+    }
+    // The means came from these same counts, so the counts lie closer to them than any strength
+    // implies. As in restricted maximum likelihood, the means' own uncertainty makes up for that.
+    let (mut last, mut logs) = ((ByStrength::default(), 0.0), ByStrength::default());
+    for ((feature, found), worths) in features.zip(&mut found).zip(worths) {
+        let occurs = |&slot: &usize| counts.blocks().any(|block| block[slot] != Lanes::default());
+        let free = columns.slots_of(feature).filter(occurs).count().saturating_sub(1);
+        if free > 0 && worths != last {
+            (last, logs) = (worths, worths.0.map(|worth| (worth / worths.1).ln()));
+        }
+        found.iter_mut().zip(logs).for_each(|(found, log)| *found -= 0.5 * free as f64 * log);
     }
     found
 }
