@@ -309,3 +309,56 @@ def test_model_selection_tools_take_a_feature_matrix():
     )
     assert search.best_score_ > 0.9
     assert tm.ProfileClassifier().cross_validate(X, labels).accuracy > 0.9
+
+
+def test_thinly_spread_signal_is_not_shrunk_away_in_a_small_cohort():
+    random = np.random.default_rng(16)
+    labels, theta = np.arange(1060) % 3, expit(random.normal(0, 0.25, (3, 1000)))
+    X = random.random((1060, 1000)) < theta[labels]
+    ours, peer = (
+        model.fit(X[:60], labels[:60]).score(X[60:], labels[60:])
+        for model in (tm.ProfileClassifier(), BernoulliNB())
+    )
+    assert ours > peer - 0.05
+
+
+def test_a_new_class_keeps_the_earlier_burden_and_calibration():
+    X, labels, _ = tumours(np.random.default_rng(17), 900, 300, 4, drivers=3, rate=0.05)
+    old, new = np.flatnonzero(labels > 0), np.flatnonzero(labels == 0)[:1]
+    model = tm.ProfileClassifier().fit(X[old], labels[old])
+    before = model.predict_proba(X[old])
+    after = model.partial_fit(X[new], labels[new]).predict_proba(X[old])
+    assert model.burden_
+    assert np.abs(after[:, 1:] - before).mean() < 0.01
+
+
+def test_a_threshold_and_a_missing_code_are_replayed_or_asked_for():
+    counts, labels = np.random.default_rng(18).choice([0, 1, 3, 99], (40, 6)), np.arange(40) % 2
+    X = tm.FeatureMatrix(counts, binarize=2, missing=99)
+    model = plain(handle_unknown="missing").fit(X, labels)
+    np.testing.assert_array_equal(model.predict_proba(counts), model.predict_proba(X))
+    with pytest.raises(ValueError, match="binarize=2"):
+        model.predict(tm.FeatureMatrix(counts))
+    once = model.counts_.values
+    np.testing.assert_array_equal(model.partial_fit(counts, labels).counts_.values, 2 * once)
+
+
+def test_names_match_whether_they_are_numbers_or_text():
+    frame = pd.DataFrame({"A": [1, 1, 0, 0]}, ["11", "12", "13", "14"])
+    labels = pd.Series(list("yyxx"), [14, 13, 12, 11])
+    assert plain().fit(frame, labels).predict(frame).tolist() == list("xxyy")
+
+
+def test_a_name_that_two_sources_share_needs_its_source():
+    frame = pd.DataFrame({"TP53": [1, 0], "KRAS": [0, 1]}, ["p", "q"])
+    model = plain(handle_absent="missing").fit(tm.join({"a": frame, "b": frame[["TP53"]]}), [0, 1])
+    with pytest.raises(ValueError, match="which source"):
+        model.predict(frame)
+    assert model.predict(tm.join({"a": frame})).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("weight", "message"), [(0.25, "sum to 1"), (1e19, "the limit is")])
+def test_weights_that_cannot_be_frequencies_are_refused(weight, message):
+    for model in (tm.ProfileClassifier(), tm.LatentClassModel(2)):
+        with pytest.raises(ValueError, match=message):
+            model.fit([[0], [0], [1], [1]], [0, 0, 1, 1], [weight] * 4)

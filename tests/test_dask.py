@@ -145,3 +145,5 @@ def test_backed_anndata_is_packed_in_blocks(store, tmp_path, monkeypatch):
     model = tm.ProfileClassifier().fit(backed, np.arange(90) // 45)
     for found in (model.predict_proba(backed), np.vstack(list(model.predict_batches(backed, 32)))):
         np.testing.assert_allclose(found, model.predict_proba(X), rtol=1e-10)
+    view = np.vstack(list(model.predict_batches(backed[10:60], 32)))
+    np.testing.assert_allclose(view, model.predict_proba(X[10:60]), rtol=1e-10)

@@ -199,3 +199,14 @@ def test_a_broken_sparse_matrix_is_read_or_refused(starts, indices):
 def test_a_request_too_large_for_memory_is_a_memory_error():
     with pytest.raises(MemoryError):
         tm.FeatureMatrix(np.broadcast_to(np.uint8(1), (2**31 - 1, 2**20)))
+
+
+def test_a_polars_column_of_nulls_is_missing():
+    X = tm.FeatureMatrix(pl.DataFrame({"a": [None] * 2, "b": [True, None], "c": [2, None]}))
+    assert X.to_frame().isna().to_numpy().tolist() == [[True, False, False], [True] * 3]
+    assert X.levels["b"] == (False, True)
+
+
+def test_the_event_of_an_indicator_in_words_is_not_the_wild_type():
+    X = tm.FeatureMatrix([["mut"], ["wt"]], kinds="indicator")
+    assert (X.levels, X.to_frame()[0].tolist()) == ({0: ("wt", "mut")}, ["mut", "wt"])

@@ -316,3 +316,23 @@ def test_resamples_are_independent_of_data_simulated_with_the_same_seed():
     theta = np.repeat([[0.9], [0.1]], 12, axis=1)
     X, _ = tm.Profiles.bernoulli(theta, prevalence=[0.8, 0.2]).sample(300, random_state=0)
     assert ml(2).fit(X).stability(n_resamples=1).jaccard.min() > 0.95
+
+
+def test_thinly_spread_signal_keeps_its_clusters():
+    random = np.random.default_rng(0)
+    labels, log_odds = random.integers(3, size=300), random.normal(-2.5, 0.6, (3, 300))
+    X = random.random((300, 300)) < 1 / (1 + np.exp(-log_odds[labels]))
+    assert adjusted_rand_score(labels, tm.LatentClassModel(3, random_state=0).fit_predict(X)) > 0.5
+
+
+def test_select_takes_clones_for_clusters():
+    clones = np.repeat(np.random.default_rng(0).integers(0, 2, (3, 200)), 50, axis=0)
+    assert tm.select(clones, 4, random_state=0).best.n_components == 3
+
+
+def test_criteria_of_other_data_are_not_refitted_to_it():
+    X = planted(np.random.default_rng(19), 400, 8, 2, low=0.1, high=0.6)[0]
+    model = tm.LatentClassModel(2, random_state=0).fit(X)
+    assert model.bic(1 - X) == pytest.approx(ml(2).fit(X).bic(1 - X), rel=1e-3)
+    with pytest.raises(ValueError, match="go with X"):
+        model.bic(sample_weight=np.ones(400))

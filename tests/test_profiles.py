@@ -191,3 +191,13 @@ def test_importing_loads_nothing_heavy_and_honours_the_thread_setting():
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
         == "5 set()\n"
     )
+
+
+def test_an_empty_column_in_one_batch_adds_no_levels():
+    empty, full = pd.DataFrame({"b": [None] * 2}), pd.DataFrame({"b": ["u", "v"]})
+    for first, second in ((empty, full), (full, empty)):
+        assert (tm.count(first) + tm.count(second)).to_frame().level.tolist() == ["u", "v"]
+
+
+def test_a_column_of_whole_numbers_is_labels():
+    assert tm.count([[1], [0], [1]], np.array([[0], [1], [1]])).sizes.tolist() == [1, 2]

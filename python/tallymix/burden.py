@@ -6,9 +6,13 @@ import numpy as np
 
 from tallymix.checks import Array, check_choice
 from tallymix.matrix import FeatureMatrix, Schema
+from tallymix.matrix.pairing import kind_of
+from tallymix.matrix.sources import sources_of
 
 #: With fewer indicators, a sample's total is signal, as on a short questionnaire.
 LEAST_FEATURES = 50
+#: Mutation calls are known to be no questionnaire.
+LEAST_GENES = 15
 #: Totals must vary this many times more than independent features would make them.
 LEAST_DISPERSION = 1.4
 
@@ -18,10 +22,13 @@ def candidates(schema: Schema, burden: Any) -> list[Array]:
     check_choice("burden", burden, ("auto", True, False))
     if not burden:
         return []
-    least = LEAST_FEATURES if burden == "auto" else 1
-    sources = np.where(schema.indicator, schema.source_ids, -1)
-    found = (np.flatnonzero(sources == source) for source in range(sources.max() + 1))
-    return [features.astype(np.uint32) for features in found if len(features) >= least]
+    found = []
+    for number, source in enumerate(sources_of(schema)):
+        features = np.flatnonzero(schema.indicator & (schema.source_ids == number))
+        least = LEAST_GENES if kind_of(schema, source) == "mutations" else LEAST_FEATURES
+        if len(features) >= (least if burden == "auto" else 1):
+            found.append(features.astype(np.uint32))
+    return found
 
 
 def feature_sums(

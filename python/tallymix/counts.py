@@ -15,7 +15,7 @@ from tallymix.matrix import FeatureMatrix, Schema, as_matrix
 from tallymix.matrix.align import feature_origins
 from tallymix.matrix.coding import MISSING, code_of, distinct
 from tallymix.matrix.recode import slot_map
-from tallymix.matrix.schema import sorted_levels
+from tallymix.matrix.schema import BINARY, sorted_levels
 from tallymix.profiles import Profiles
 from tallymix.results import Tabular
 
@@ -49,7 +49,7 @@ class Counts(Tabular):
         """Merges two batches. Features, levels and clusters are matched by name."""
         if not isinstance(other, Counts):
             return NotImplemented
-        schema = _all_levels(self.schema, other.schema)
+        schema = _all_levels(self, other)
         clusters = self.clusters
         if not other.clusters.isin(clusters).all():
             clusters = pd.Index(sorted_levels([*clusters, *other.clusters]))
@@ -151,15 +151,21 @@ def _same_features(source: Schema, target: Schema) -> Array:
     return origins
 
 
-def _all_levels(first: Schema, second: Schema) -> Schema:
-    """`first`, with any further levels that `second` has."""
-    second = second.take(_same_features(second, first))
-    firsts, pair_of = distinct(first.level_ids, second.level_ids)
+def _all_levels(ours: Counts, theirs: Counts) -> Schema:
+    """The schema of `ours`, with any further levels that `theirs` has."""
+    origins = _same_features(theirs.schema, ours.schema)
+    first, second = ours.schema, theirs.schema.take(origins)
+    blank = [side.schema.by_feature(side.values.sum(axis=0)) == 0 for side in (ours, theirs)]
+    blank[1] = blank[1][origins]
+    firsts, pair_of = distinct(first.level_ids, second.level_ids, *blank)
     level_sets = []
     for feature in firsts:
-        ours = first.levels(feature)
-        new = [value for value in second.levels(feature) if code_of(value, ours) == MISSING]
-        level_sets.append(sorted_levels([*ours, *new]) if new else ours)
+        old, more = first.levels(feature), second.levels(feature)
+        # A column with nothing in it was given 0 and 1 for want of better.
+        old = more if blank[0][feature] and old == BINARY else old
+        more = old if blank[1][feature] and more == BINARY else more
+        new = [value for value in more if code_of(value, old) == MISSING]
+        level_sets.append(sorted_levels([*old, *new]) if new else old)
         if len(level_sets[-1]) > MAX_LEVELS:
             raise ValueError(f"feature {first.name(feature)!r} has over {MAX_LEVELS} levels in all")
     merged = replace(first, level_sets=tuple(level_sets), level_ids=pair_of)
@@ -217,6 +223,8 @@ def count(X: Any, labels: Any = None, *, weights: Any = None) -> Counts:
     if labels is None:
         return count_pooled(X, weights)
     labels = by_sample(labels, X, "labels")
+    if labels.shape[1:] == (1,) and np.asarray(labels).dtype.kind != "f":
+        labels = np.asarray(labels)[:, 0]
     if labels.ndim == 1:
         codes, clusters = encode(labels)
         if clusters.empty:

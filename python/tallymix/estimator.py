@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from tallymix.checks import Array, check_choice, check_count
 from tallymix.counts import Counts, check_alpha
 from tallymix.labels import goes_by_name
 from tallymix.matrix import FeatureMatrix, align, as_matrix
-from tallymix.matrix.cells import is_sparse
+from tallymix.matrix.cells import Container, is_dask, is_sparse, unwrap
 from tallymix.model import Model
 from tallymix.profiles import Profiles, shares_of
 
@@ -93,6 +93,17 @@ class ProfileEstimator(BaseEstimator):
             raise ValueError(f"found 0 sample(s) (shape={X.shape}), but a fit needs at least one")
         return X
 
+    def _check_frequencies(self, weights: Array | None) -> None:
+        if (
+            self.alpha == "auto"
+            and weights is not None
+            and 0 < weights.sum() < 1.001 < len(weights)
+        ):
+            raise ValueError(
+                f"sample_weight holds frequencies, and these sum to {weights.sum():.3g}: too few "
+                "samples to fit a prior to. Scale them to sum to the number of samples"
+            )
+
     def _aligned(self, X: Any) -> FeatureMatrix:
         profiles = self._model.profiles
         X = align(
@@ -139,13 +150,15 @@ class ProfileEstimator(BaseEstimator):
         check_count("batch_size", batch_size)
         if isinstance(X, list | tuple) and X and not hasattr(X[0], "shape"):
             X = np.array(X, dtype=object)
-        start = 0
-        for batch in _batches(X, batch_size) if hasattr(X, "shape") else X:
+        start, by_position = 0, False
+        for batch in _batches(X, batch_size, self._aligned) if hasattr(X, "shape") else X:
             batch = self._aligned(batch)
             rows = slice(start, start := start + len(batch))
             by_position = covariates is not None and not goes_by_name(covariates, batch)
             part = _rows(covariates, rows) if by_position else covariates
             yield self.predict_proba(batch, part)
+        if by_position and len(covariates) != start:
+            raise ValueError(f"covariates has {len(covariates):,} rows for {start:,} samples")
 
     def explain(self, X: Any, top: int | None = 20, covariates: Any = None) -> pd.DataFrame:
         """For each sample, terms that sum to its log-odds of the best cluster against the next.
@@ -196,7 +209,8 @@ class ProfileEstimator(BaseEstimator):
         """A copy for another population, or for an assay that misses or invents events.
 
         `prevalence` is a sequence or a mapping by cluster. `sensitivity` and `specificity` concern
-        presence indicators: one number, one for each feature, or a mapping by feature.
+        presence indicators: one number, one for each feature, or a mapping by feature. Further
+        fitting undoes the adjustment.
         """
         model = self._model
         if prevalence is not None:
@@ -229,6 +243,16 @@ def _rows(data: Any, rows: slice) -> Any:
     return data.iloc[rows] if isinstance(data, pd.DataFrame | pd.Series) else data[rows]
 
 
-def _batches(X: Any, size: int) -> Iterator[Any]:
-    X = X.tocsr() if is_sparse(X) else X
-    return (_rows(X, slice(start, start + size)) for start in range(0, X.shape[0], size))
+def _batches(X: Any, size: int, aligned: Callable[[Any], FeatureMatrix]) -> Iterator[Any]:
+    if not (hasattr(X, "obs_names") or is_dask(X)):
+        X = X.tocsr() if is_sparse(X) else X
+        yield from (_rows(X, slice(start, start + size)) for start in range(0, X.shape[0], size))
+    elif is_dask((found := unwrap(X)).data):
+        # Each chunk is computed once, however many batches it makes.
+        for chunk in range(found.data.numblocks[0]):
+            packed = aligned(Container(found.data.blocks[chunk], None, found.features))
+            yield from _batches(packed.local(), size, aligned)
+    else:
+        names = _batches(X.obs_names, size, aligned)
+        for cells, samples in zip(_batches(found.data, size, aligned), names, strict=True):
+            yield Container(cells, samples, found.features)

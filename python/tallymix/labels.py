@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tallymix.checks import MAX_CLUSTERS, Array, examples, plain
+from tallymix.checks import MAX_CLUSTERS, MAX_WEIGHT, Array, examples, plain
 from tallymix.matrix import FeatureMatrix
 from tallymix.matrix.cells import names_of
 from tallymix.matrix.schema import sorted_levels, unique_names
@@ -17,11 +17,16 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
 
     A sample that `values` does not name gets a missing value.
     """
+    if isinstance(values, str):
+        raise ValueError(f"{what} must hold the values, not the name {values!r}; pass the column")
     if isinstance(values, dict):
-        values = pd.Series(values)
+        columns = all(map(pd.api.types.is_list_like, values.values()))
+        values = pd.DataFrame(values) if columns else pd.Series(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         if goes_by_name(values, X) and not X.samples.equals(values.index):
-            ours, theirs = unique_names(X.samples, "sample"), unique_names(values.index, "sample")
+            ours, theirs = (
+                unique_names(names, "sample") for names in _alike(X.samples, values.index)
+            )
             if len(X) and not ours.isin(theirs).any():
                 raise ValueError(
                     f"no sample of the data ({examples(ours)}) is named in {what} "
@@ -29,7 +34,7 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
                 )
             # Nullable types keep whole numbers whole when a sample has no value.
             values = values if ours.isin(theirs).all() else values.convert_dtypes()
-            values = values.reindex(ours)
+            values = values.set_axis(theirs).reindex(ours).set_axis(X.samples)
     elif isinstance(values, list | tuple):
         text = np.asarray(values).dtype.kind == "U"
         values = np.array(values, dtype=object if text else None)
@@ -45,9 +50,19 @@ def by_sample(values: Any, X: FeatureMatrix, what: str) -> Any:
 def goes_by_name(values: Any, X: FeatureMatrix) -> bool:
     if not isinstance(values, pd.Series | pd.DataFrame):
         return False
-    ours, theirs, numbered = X.sample_names, names_of(values.index), pd.api.types.is_integer_dtype
+    ours, theirs = X.sample_names, names_of(values.index)
+    if ours is None or theirs is None:
+        return False
     # Row numbers left over from a split are not names of the same kind as barcodes.
-    return ours is not None and theirs is not None and numbered(ours) == numbered(theirs)
+    first, second = _alike(ours, theirs)
+    return first is ours or bool(first.isin(second).any())
+
+
+def _alike(ours: pd.Index, theirs: pd.Index) -> tuple[pd.Index, pd.Index]:
+    """Both as text if only one is numbers: one reader's "1001" is another's 1001."""
+    if pd.api.types.is_integer_dtype(ours) == pd.api.types.is_integer_dtype(theirs):
+        return ours, theirs
+    return ours.astype(str).copy(), theirs.astype(str)
 
 
 def encode(labels: Any) -> tuple[Array, pd.Index]:
@@ -104,6 +119,10 @@ def sample_weights(values: Any, X: FeatureMatrix, what: str = "sample_weight") -
     weights = frequencies(values, X, what)
     if weights is not None and weights.ndim != 1:
         raise ValueError(f"{what} must be one number for each sample, not of shape {weights.shape}")
+    if weights is not None and weights.max(initial=0) > MAX_WEIGHT:
+        raise ValueError(
+            f"{what} holds frequencies, and the limit is {MAX_WEIGHT:,}; scale it down"
+        )
     return weights
 
 

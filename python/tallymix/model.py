@@ -81,6 +81,32 @@ class Model:
         )
         return replace(self, counts=counts, profiles=profiles, burdens=burdens)
 
+    def extended(self, counts: Counts, profiles: Profiles) -> Self:
+        """`with_profiles`, where there may be more clusters or levels. A new cluster starts as the
+        average of the others."""
+        schema, shares = profiles.schema, self.profiles.prevalence
+        rows = self.profiles.clusters.get_indexer(profiles.clusters)
+
+        def by_cluster(table: Array) -> Array:
+            return np.concatenate([table, [np.average(table, 0, shares)]])[rows]
+
+        before, burdens, calibration = profiles.probabilities.copy(), [], self.calibration
+        for features, log_odds, weights in self.burdens:
+            kept = schema.indicator[features]
+            old, new = (
+                each.starts[features[kept], None] + [0, 1] for each in (self.schema, schema)
+            )
+            before[:, new] = by_cluster(self.profiles.probabilities[:, old])
+            burdens.append(
+                Burden(features[kept], by_cluster(log_odds[:, kept]), by_cluster(weights))
+            )
+        if calibration is not None:
+            calibration = calibration._replace(biases=by_cluster(calibration.biases))
+        start = type(self)(
+            counts, replace(profiles, probabilities=before), tuple(burdens), calibration
+        )
+        return start.with_profiles(counts, profiles)
+
     def through_assay(self, sensitivity: Any, specificity: Any) -> Self:
         """The model of what an imperfect assay reports of the presence indicators."""
         schema, probabilities = self.schema, self.profiles.probabilities.copy()

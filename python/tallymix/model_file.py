@@ -33,6 +33,8 @@ def _as_json(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, pd.Interval):
+        return str(value)
     raise ValueError(f"{value!r} cannot be saved; names, levels and labels must be text or numbers")
 
 

@@ -19,6 +19,7 @@ from tallymix.estimator import ProfileEstimator
 from tallymix.labels import by_sample, encode, sample_weights
 from tallymix.leave_one_out import leave_one_out
 from tallymix.matrix import FeatureMatrix, align
+from tallymix.matrix.align import reading_options
 from tallymix.model import Model
 
 
@@ -127,6 +128,7 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
         keep them together.
         """
         rows = self._rows(self._training_matrix(X), y, sample_weight, groups)
+        self._check_frequencies(rows.weights)
         self.model_ = self._training(rows.count(self._threads()), rows).model
         self._stream: Training | None = None
         self._note_rows(rows, 0, 0)
@@ -152,6 +154,8 @@ class ProfileClassifier(ClassifierMixin, ProfileEstimator):
         earlier = stream.earlier if stream else self._fitted()
         before = stream or earlier
         seen, unlabelled = (self.n_samples_seen_, self.n_unlabelled_) if before else (0, 0)
+        if before and not isinstance(X, FeatureMatrix):
+            X = FeatureMatrix(X, **reading_options(before.counts.schema))
         rows = self._rows(self._training_matrix(X), y, sample_weight, groups, seen)
         if rows.clusters.empty:
             raise ValueError("no sample of this batch has a label; leave the batch out")

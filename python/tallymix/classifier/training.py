@@ -39,7 +39,7 @@ class Training:
         if self.rows is None:
             return Model(self.counts, profiles)
         if self.earlier is not None and self._sample_is_thin(self.rows, self.earlier):
-            return self.earlier.with_profiles(self.counts, profiles)
+            return self.earlier.extended(self.counts, profiles)
         features = candidates(self.counts.schema, self.burden)
         if features and self.burden == "auto":
             memberships = np.zeros((len(self.rows.X), len(profiles.clusters)))
@@ -57,13 +57,8 @@ class Training:
         return model
 
     def _sample_is_thin(self, rows: Rows, earlier: Model) -> bool:
-        """Whether the earlier offsets and calibration still fit, and rest on more than `rows`."""
-        same = earlier.counts.values.shape == self.counts.values.shape
-        return (
-            same
-            and self.counts.sizes.sum() < 2 * earlier.counts.sizes.sum()
-            and len(rows.X) < 10_000
-        )
+        """Whether the earlier offsets and calibration rest on more than `rows`."""
+        return self.counts.sizes.sum() < 2 * earlier.counts.sizes.sum() and len(rows.X) < 10_000
 
     def _burdens(self, starts: Sequence[Any], profiles: Profiles, rows: Rows) -> tuple[Burden, ...]:
         """Each start is the features of a burden, or one that was fitted to nearly these rows."""

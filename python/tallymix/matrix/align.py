@@ -150,6 +150,8 @@ def match(
     if mutations and absent.any():
         notes += unknown_gene_notes(data, ~used & np.isin(ours.annotation("source"), mutations))
     unknown = unknown_slots(data.core, ours, schema, origins)
+    if unknown.any():
+        _check_thresholded(schema, np.isin(origins, ours.slot_features[unknown > 0]))
     return Match(data, origins, unknown, zero, tuple(notes))
 
 
@@ -203,9 +205,33 @@ def feature_origins(names: pd.Index | None, size: int, schema: Schema) -> Array:
             )
         return np.arange(size)
     origins = _by_name(names, schema)
+    if "own_name" in schema.annotations:
+        vague = (origins < 0) & own_names(schema).isin(names.difference(schema.names))
+        if vague.any():
+            raise ValueError(
+                f"the model has {examples(schema.names[vague])}, but the data does not say which "
+                "source its features are from; name it, as in tallymix.join({source: data})"
+            )
     if (origins < 0).all():
         raise _unfamiliar(names, schema.names, 0)
     return origins
+
+
+def reading_options(schema: Schema) -> dict[str, Any]:
+    """How the cells of a model's one source were read, for reading raw data likewise."""
+    recipes = list(schema.recipes.values())
+    options = recipes[0].get("options", {}) if len(recipes) == 1 else {}
+    return {"missing": options.get("missing", []), "binarize": options.get("binarize")}
+
+
+def _check_thresholded(schema: Schema, features: Array) -> None:
+    """Refuses unknown levels in `features` that the model read through a threshold."""
+    for source in set(schema.annotation("source")[features]):
+        if (above := schema.recipes.get(source, {}).get("options", {}).get("binarize")) is not None:
+            raise ValueError(
+                f"the model read {examples(schema.features[features])} with binarize={above!r}, "
+                "but the data holds other numbers than 0 and 1; read it the same way"
+            )
 
 
 def _pack_for(X: Any, schema: Schema, threads: int | None) -> tuple[FeatureMatrix, int]:
@@ -220,9 +246,8 @@ def _pack_for(X: Any, schema: Schema, threads: int | None) -> tuple[FeatureMatri
     if isinstance(found.data, pd.DataFrame) and (ids < 0).any():
         found.data, ids = found.data.take(np.flatnonzero(ids >= 0), axis=1), ids[ids >= 0]
         found.features = found.data.columns
-    recipes = list(schema.recipes.values())
-    options = recipes[0].get("options", {}) if len(recipes) == 1 else {}
-    cells = read_cells(found, options.get("missing", []), options.get("binarize"), threads)
+    options = reading_options(schema)
+    cells = read_cells(found, options["missing"], options["binarize"], threads)
     seen = settle(found, cells, (raw.level_sets, ids), strict=False)
     data = FeatureMatrix.wrap(pack(cells, seen, threads), seen, found.samples)
     return replay(data, schema), size - len(ids)

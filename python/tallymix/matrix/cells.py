@@ -108,6 +108,8 @@ def _unwrap_other(data: Any) -> Container:
     if not isinstance(frame, nw.DataFrame):
         if isinstance(data, str) or hasattr(data, "__fspath__"):
             raise TypeError(f"expected data, not the path {str(data)!r}; use tallymix.read(path)")
+        if hasattr(data, "collect"):
+            raise TypeError("a lazy frame holds no data yet; call its collect() first")
         return Container(np.asarray(data))
     types = set(frame.schema.dtypes())
     numeric = len(types) == 1 and all(kind.is_numeric() or kind == nw.Boolean for kind in types)
@@ -339,7 +341,7 @@ class _Reader:
 
     def value(self, cell: Any, feature: int) -> Any:
         value = label(cell)
-        if value != value or value in self.missing:
+        if value is pd.NA or value != value or value in self.missing:
             return None
         if self.binarize and not isinstance(value, int | float):
             raise ValueError(

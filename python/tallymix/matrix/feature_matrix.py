@@ -102,19 +102,21 @@ class FeatureMatrix:
             self.__dict__.update(pack_blockwise(found, packing).__dict__)
             return
         codes = missing if pd.api.types.is_list_like(missing) else [missing]
-        cells = read_cells(found, [label(c) for c in codes if not pd.isna(c)], binarize, None)
+        codes = [label(code) for code in codes if not pd.isna(code)]
+        cells = read_cells(found, codes, binarize, None)
         declared = declared_levels(levels, cells, Schema.binary(cells.shape[1], found.features))
         seen = settle(found, cells, declared, strict=True)
         core = pack(cells, seen, None)
         schema = with_declared(seen, declared, kinds)
-        if declared[0]:
+        if schema.level_sets != seen.level_sets:
             origins = np.arange(len(schema))
             if (unknown := unknown_slots(core, seen, schema, origins)).any():
                 problem = describe_unknown(seen, schema, origins, unknown)
                 raise ValueError(f"{problem}; add it to levels=, or pass it as missing=")
             core = recode(core, seen, schema, origins)
-        if binarize is not None:
-            schema = replace(schema, recipes={"": {"options": {"binarize": float(binarize)}}})
+        if binarize is not None or codes:
+            options = {"binarize": label(binarize), "missing": codes}
+            schema = replace(schema, recipes={"": {"options": options}})
         self.core, self.schema, self.sample_names, self.notes = core, schema, found.samples, ()
 
     @staticmethod

@@ -1,5 +1,6 @@
 """Settles the levels and kind of each feature, from what was declared and what was seen."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from tallymix.matrix.schema import BINARY, Levels, Schema, sorted_levels
 
 #: Sets of levels, and the set of each feature: -1 where it has none.
 Declared = tuple[tuple[Levels, ...], Array]
+ABSENT = {"wt", "wild", "wildtype", "normal", "none", "no", "negative", "ref", "unmutated"}
 
 
 def declared_levels(levels: Any, cells: Cells, features: Schema) -> Declared:
@@ -123,4 +125,15 @@ def with_declared(schema: Schema, declared: Declared, kinds: Any) -> Schema:
             f"feature {schema.name(feature)!r} has the levels {examples(schema.levels(feature), 5)}"
             ", but an indicator has two; pass levels=(absent, present), or binarize="
         )
-    return replace(schema, indicator=indicator)
+    return _absent_first(replace(schema, indicator=indicator), ids < 0)
+
+
+def _absent_first(schema: Schema, undeclared: Array) -> Schema:
+    """Indicators whose words sort with the absent one last, as "mut" and "wt" do, turned round."""
+    words = [[re.sub(r"\W|_", "", str(v)).lower() in ABSENT for v in s] for s in schema.level_sets]
+    backwards = np.array([found == [False, True] for found in words])
+    turned = backwards[schema.level_ids] & schema.indicator & undeclared
+    if not turned.any():
+        return schema
+    level_sets = schema.level_sets + tuple(levels[::-1] for levels in schema.level_sets)
+    return replace(schema, level_sets=level_sets, level_ids=schema.level_ids + turned * len(words))

@@ -131,6 +131,7 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         design = self._design if warm else None if covariates is None else Design.of(covariates, X)
         known, names = _known(y, X, settings.clusters, self.profiles_.clusters if warm else None)
         data = self._gather(X, sample_weight, covariates, design, known)
+        self._check_frequencies(data.weights)
         if design and data.covariates is not None:
             standardiser(data.covariates, design.terms)
         if max(data.size, len(data.X)) < settings.clusters:
@@ -224,6 +225,8 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         """The given data, or else the training data, which a saved or pickled model lacks."""
         if X is not None:
             return self._gather(self._aligned(X), sample_weight, covariates, self._design)
+        if sample_weight is not None or covariates is not None:
+            raise ValueError("sample_weight and covariates go with X; pass that too")
         if not self._model or self._training is None:
             raise ValueError("a saved model holds no training data; pass it as X")
         return self._training
@@ -250,7 +253,7 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         """Log-likelihood, AIC, BIC, ICL, entropy, smallest share, G2, X2 and residual df.
 
         Here and below, `X` defaults to the training data. With priors, the criteria come from an
-        unpenalised refit to `X`.
+        unpenalised refit to the training data, or for a saved model to `X`.
         """
         data = self._data(X, sample_weight, covariates)
         if problem := statistics.too_wide(self.n_parameters_, data.size):
@@ -258,7 +261,7 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         return self._statistics(data)
 
     def _statistics(self, data: Data) -> pd.Series:
-        maximum = statistics.unpenalised(self._result, data, self._settings())
+        maximum = statistics.unpenalised(self._result, self._training or data, self._settings())
         return statistics.fit_statistics(
             self._result, maximum, data, self.n_parameters_, self._threads()
         )

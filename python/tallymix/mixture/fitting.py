@@ -151,6 +151,9 @@ def _thawed(fit: Fit, data: Data, settings: Settings) -> Fit:
 
     Each is reassigned as if it were left out. The result stands if its evidence is higher.
     """
+    if data.frequencies.min() < 1:
+        # A row that weighs less than one sample cannot take one sample with it.
+        return fit
     clusters, threads = fit.model.profiles.clusters, settings.threads
     labels = first = fit.memberships(data, threads).argmax(axis=1).astype(np.int32)
     for _ in range(THAW_ROUNDS):

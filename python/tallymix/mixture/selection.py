@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,8 @@ from tallymix.mixture.information import priors_and_terms
 from tallymix.mixture.statistics import too_wide
 
 FOLDS = 5
+#: More identical rows than this are a clone, and no mere duplicate.
+MOST_COPIES = 3
 #: Starts for each of the many fits to folds and to simulated data, where `n_init` is "auto".
 FEWER_STARTS = 10
 
@@ -78,7 +79,7 @@ def select(
     """
     check_choice("criterion", criterion, ("auto", "bic", "aic", "icl", "held_out"))
     check_count("bootstrap", bootstrap, 0)
-    if isinstance(n_components, Integral):
+    if not pd.api.types.is_list_like(n_components):
         n_components = range(1, check_count("n_components", n_components, most=MAX_CLUSTERS) + 1)
     sizes = sorted({check_count("n_components", k, most=MAX_CLUSTERS) for k in n_components})  # type: ignore[union-attr]
     if not sizes:
@@ -126,14 +127,8 @@ def _held_out(
     data: Data, settings: list[Settings], random: np.random.Generator
 ) -> tuple[Array, Array]:
     """(settings, rows): log-likelihoods under fits that never saw the row; and the weights."""
-    weights, even = data.frequencies, np.full(FOLDS, 1 / FOLDS)
-    wide = data.is_wide(settings[-1].clusters)
-    if wide or (weights != weights.round()).any() or (weights == 1).all():
-        # A wide row that is also in the training folds would be known by heart.
-        units = pd.factorize(data.X.core.row_hashes())[0] if wide else np.arange(len(weights))
-        split = weights[:, None] * np.eye(FOLDS)[random.permutation(units.max() + 1)[units] % FOLDS]
-    else:
-        split = random.multinomial(weights.astype(np.int64), even).astype(float)
+    weights, wide = data.frequencies, data.is_wide(settings[-1].clusters)
+    split = _folds(data, wide, random)
     scores, kept = [], []
     for held in split.T:
         if held.any() and (held < weights).any():
@@ -153,6 +148,25 @@ def _held_out(
     if not kept:
         raise ValueError("choosing the number of clusters needs at least two distinct samples")
     return np.hstack(scores), np.concatenate(kept)
+
+
+def _folds(data: Data, wide: bool, random: np.random.Generator) -> Array:
+    """(rows, folds): how much of each row's weight is held out in each fold."""
+    weights = data.frequencies
+
+    def dealt(units: Array) -> Array:
+        return weights[:, None] * np.eye(FOLDS)[random.permutation(units.max() + 1)[units] % FOLDS]
+
+    if (weights == weights.round()).all() and (weights > 1).any():
+        split = random.multinomial(weights.astype(np.int64), [1 / FOLDS] * FOLDS).astype(float)
+    else:
+        split = dealt(np.arange(len(weights)))
+    if not wide:
+        return split
+    # A wide row whose copy is in the training folds would be known by heart.
+    patterns = pd.factorize(data.X.core.row_hashes())[0]
+    copies = np.bincount(patterns, weights)[patterns, None]
+    return np.where(copies <= MOST_COPIES, dealt(patterns), split)
 
 
 def _around(fit: Fit, pooled: Array) -> Fit:
