@@ -19,9 +19,12 @@ def distinct(*ids: Array) -> tuple[Array, Array]:
     """One feature for each distinct combination of `ids`, and the combination of every feature."""
     combined = np.zeros(len(ids[0]), np.int64)
     for part in ids:
-        combined = pd.factorize(part)[0] * (combined.max(initial=0) + 1) + combined
-        combined = pd.factorize(combined)[0]
-    return np.unique(combined, return_index=True)[1], combined
+        # Most often all features are alike.
+        if len(part) and (part != part[0]).any():
+            combined = pd.factorize(part)[0] * (combined.max() + 1) + combined
+            combined = pd.factorize(combined)[0]
+    # Combinations are numbered in order of appearance.
+    return np.flatnonzero(np.diff(np.maximum.accumulate(combined), prepend=-1)), combined
 
 
 def code_of(value: Any, levels: Levels) -> int:

@@ -84,17 +84,27 @@ class TypedBlock:
             arrays = [self.arrays[columns[place]] for place in places]
             if pa.types.is_dictionary(kind) or pa.types.is_null(kind):
                 arrays = [array.cast(pa.string()) for array in arrays]
-            elif pa.types.is_integer(kind):
-                with suppress(pa.ArrowInvalid):
-                    # Bytes are encoded without hashing.
-                    arrays = pa.chunked_array(arrays).cast(pa.int8()).chunks
-            coded = pa.concat_arrays(arrays).dictionary_encode(null_encoding="encode")
-            own, known = coded.indices.to_numpy().reshape(len(places), -1), sum(map(len, words))
-            words.append(coded.dictionary.cast(pa.string()).fill_null(""))
+            own, distinct = _encode(pa.chunked_array(arrays))
+            own, known = own.reshape(len(places), -1), sum(map(len, words))
+            words.append(distinct.cast(pa.string()).fill_null(""))
             if len(by_type) == 1:
                 return own.T, words[0]
-            codes[places] = own + known
+            codes[places] = np.add(own, known, dtype=np.int32)
         return codes.T, pa.concat_arrays(words)
+
+
+def _encode(cells: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Each cell's position among some values, and those values."""
+    if pa.types.is_integer(cells.type):
+        with suppress(pa.ArrowInvalid):
+            # Bytes are encoded without hashing, and a short run of codes needs no encoding.
+            cells = cells.cast(pa.int8())
+            if not cells.null_count:
+                numbers = cells.to_numpy()
+                if len(run := range(low := int(numbers.min()), int(numbers.max()) + 1)) <= 5:
+                    return (numbers - low).view(np.uint8), pa.array(run)
+    coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
+    return coded.indices.to_numpy(), coded.dictionary
 
 
 Block = TextBlock | TypedBlock

@@ -55,14 +55,9 @@ class Sheet:
 
     def blocks(self) -> Iterator[Block]:
         self.empty_rows = 0
-        pending = self._rows()
-        # zlib and Arrow release the GIL, so the next block is split while this one is packed.
-        with ThreadPoolExecutor(1) as worker:
-            ahead = worker.submit(next, pending, None)
-            while (split := ahead.result()) is not None:
-                ahead = worker.submit(next, pending, None)
-                if len((block := self._checked(*split)).lines):
-                    yield block
+        for split in _read_ahead(self._rows()):
+            if len((block := self._checked(*split)).lines):
+                yield block
 
     def _rows(self) -> Iterator[tuple[pa.ListArray, Array]]:
         raise NotImplementedError
@@ -167,6 +162,15 @@ class Sheet:
                 lines[row],
             )
         return TextBlock(cells, starts[keep], lines[keep])
+
+
+def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """zlib and Arrow release the GIL, so the next block is read while this one is packed."""
+    with ThreadPoolExecutor(1) as worker:
+        ahead = worker.submit(next, items, None)
+        while (item := ahead.result()) is not None:
+            ahead = worker.submit(next, items, None)
+            yield item
 
 
 def _has_text(rows: pa.ListArray) -> Array:
@@ -295,7 +299,7 @@ class ParquetSheet(Sheet):
         row = 1
         try:
             size = max(PARQUET_ROWS, PARQUET_CELLS // len(self.header))
-            for batch in self._file.iter_batches(size, use_threads=False):
+            for batch in _read_ahead(self._file.iter_batches(size, use_threads=False)):
                 arrays = batch.columns
                 yield TypedBlock([arrays[j] for j in self._order], row + np.arange(len(batch)))
                 row += len(batch)
