@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import tallymix as tm
-from tallymix.mixture import fitting
+from tallymix.mixture import driver, fitting
 
 
 def ml(clusters, **options):
@@ -84,7 +84,7 @@ def test_more_clusters_than_patterns(alpha):
 
 
 def test_a_start_that_degenerates_is_counted(monkeypatch):
-    drive = fitting._core.fit_mixture
+    drive = driver._core.fit_mixture
 
     def with_a_hopeless_start(request):
         probabilities = np.tile([1.0, 0.0], (2, 12))
@@ -92,7 +92,7 @@ def test_a_start_that_degenerates_is_counted(monkeypatch):
 
     X = planted(np.random.default_rng(4), 100, 12, 2)[0]
     expected = ml(2).fit(X).log_likelihood_
-    monkeypatch.setattr(fitting._core, "fit_mixture", with_a_hopeless_start)
+    monkeypatch.setattr(driver._core, "fit_mixture", with_a_hopeless_start)
     model = ml(2).fit(X)
     assert model.log_likelihood_ == pytest.approx(expected)
     assert model.starts_.failed == 1
@@ -104,7 +104,7 @@ def test_merged_and_empty_clusters_are_repaired():
     counts = tm.count(data.X, pd.Categorical(poor, [0, 1, 2]))
     settings = fitting.Settings(3, 0.0, False, 1, 500, 1e-9, None)
     counts.values[2], counts.sizes[2] = counts.values[0], counts.sizes[0]
-    fit = fitting._drive(data, settings, [], [(counts.values, counts.sizes)], repairs=3)
+    fit = driver.drive(data, settings, [], [(counts.values, counts.sizes)], repairs=3)
     assert fit.starts.repairs >= 1
     assert adjusted_rand_score(labels, fit.memberships(data, None).argmax(axis=1)) > 0.9
 
@@ -336,3 +336,10 @@ def test_criteria_of_other_data_are_not_refitted_to_it():
     assert model.bic(1 - X) == pytest.approx(ml(2).fit(X).bic(1 - X), rel=1e-3)
     with pytest.raises(ValueError, match="go with X"):
         model.bic(sample_weight=np.ones(400))
+
+
+def test_a_covariate_that_separates_the_clusters_is_noted():
+    X, labels, _ = planted(np.random.default_rng(20), 300, 20, 2)
+    for site, noted in ((labels, True), (np.arange(300) % 2, False)):
+        model = ml(2).fit(X, covariates=pd.DataFrame({"site": site}))
+        assert any("separates" in note for note in model.notes_) == noted

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from tallymix.batches import batches, rows_of
 from tallymix.checks import Array, check_choice, check_count
 from tallymix.counts import Counts, check_alpha
 from tallymix.labels import goes_by_name
 from tallymix.matrix import FeatureMatrix, align, as_matrix
-from tallymix.matrix.cells import Container, is_dask, is_sparse, unwrap
 from tallymix.model import Model
 from tallymix.profiles import Profiles, shares_of
 
@@ -151,11 +151,11 @@ class ProfileEstimator(BaseEstimator):
         if isinstance(X, list | tuple) and X and not hasattr(X[0], "shape"):
             X = np.array(X, dtype=object)
         start, by_position = 0, False
-        for batch in _batches(X, batch_size, self._aligned) if hasattr(X, "shape") else X:
+        for batch in batches(X, batch_size, self._aligned) if hasattr(X, "shape") else X:
             batch = self._aligned(batch)
             rows = slice(start, start := start + len(batch))
             by_position = covariates is not None and not goes_by_name(covariates, batch)
-            part = _rows(covariates, rows) if by_position else covariates
+            part = rows_of(covariates, rows) if by_position else covariates
             yield self.predict_proba(batch, part)
         if by_position and len(covariates) != start:
             raise ValueError(f"covariates has {len(covariates):,} rows for {start:,} samples")
@@ -237,22 +237,3 @@ class ProfileEstimator(BaseEstimator):
 
     def _restore(self, model: Model, learned: dict[str, Any]) -> None:
         self.model_, self.notes_ = model, tuple(learned["notes_"])
-
-
-def _rows(data: Any, rows: slice) -> Any:
-    return data.iloc[rows] if isinstance(data, pd.DataFrame | pd.Series) else data[rows]
-
-
-def _batches(X: Any, size: int, aligned: Callable[[Any], FeatureMatrix]) -> Iterator[Any]:
-    if not (hasattr(X, "obs_names") or is_dask(X)):
-        X = X.tocsr() if is_sparse(X) else X
-        yield from (_rows(X, slice(start, start + size)) for start in range(0, X.shape[0], size))
-    elif is_dask((found := unwrap(X)).data):
-        # Each chunk is computed once, however many batches it makes.
-        for chunk in range(found.data.numblocks[0]):
-            packed = aligned(Container(found.data.blocks[chunk], None, found.features))
-            yield from _batches(packed.local(), size, aligned)
-    else:
-        names = _batches(X.obs_names, size, aligned)
-        for cells, samples in zip(_batches(found.data, size, aligned), names, strict=True):
-            yield Container(cells, samples, found.features)

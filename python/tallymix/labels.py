@@ -8,7 +8,7 @@ import pandas as pd
 
 from tallymix.checks import MAX_CLUSTERS, MAX_WEIGHT, Array, examples, plain
 from tallymix.matrix import FeatureMatrix
-from tallymix.matrix.cells import names_of
+from tallymix.matrix.containers import names_of
 from tallymix.matrix.schema import sorted_levels, unique_names
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import Array, check_count, check_shares, generator, next_seed, plain
 from tallymix.matrix import FeatureMatrix, Schema, align
-from tallymix.matrix.cells import names_of
+from tallymix.matrix.containers import names_of
 from tallymix.matrix.levels import checked_levels
 from tallymix.matrix.recode import pooled_counts
 from tallymix.matrix.schema import BINARY

@@ -10,7 +10,8 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import Array, check_choice, examples
 from tallymix.matrix.alleles import match_alleles
-from tallymix.matrix.cells import is_dask, is_stored, names_of, native, read_cells, unwrap
+from tallymix.matrix.cells import native, read_cells
+from tallymix.matrix.containers import is_dask, is_stored, names_of, unwrap
 from tallymix.matrix.feature_matrix import FeatureMatrix, pack, pack_blockwise
 from tallymix.matrix.levels import settle
 from tallymix.matrix.pairing import kept_apart, kind_of, paired, with_step_inputs

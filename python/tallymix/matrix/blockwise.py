@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tallymix.checks import Array
-from tallymix.matrix.cells import Container
+from tallymix.matrix.containers import Container
 from tallymix.matrix.feature_matrix import BLOCK_CELLS, FeatureMatrix
 from tallymix.matrix.recode import pooled_counts
 from tallymix.matrix.schema import Schema

@@ -12,7 +12,7 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import Array
 from tallymix.matrix.blockwise import Packer, Packing, Survey
-from tallymix.matrix.cells import Container
+from tallymix.matrix.containers import Container
 from tallymix.matrix.feature_matrix import FeatureMatrix
 from tallymix.matrix.recode import recode
 from tallymix.matrix.schema import Schema

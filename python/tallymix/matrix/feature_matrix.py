@@ -10,8 +10,9 @@ import pandas as pd
 
 from tallymix import _core
 from tallymix.checks import MAX_FEATURES, Array, check_count, examples
-from tallymix.matrix.cells import Cells, Container, is_dask, is_stored, label, read_cells, unwrap
+from tallymix.matrix.cells import Cells, label, read_cells
 from tallymix.matrix.coding import MISSING, coding
+from tallymix.matrix.containers import Container, is_dask, is_stored, unwrap
 from tallymix.matrix.levels import declared_levels, settle, with_declared
 from tallymix.matrix.recode import describe_unknown, recode, unknown_slots
 from tallymix.matrix.schema import Levels, Schema

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from tallymix.checks import MAX_LEVELS, MAX_UNDECLARED_LEVELS, Array, check_choice, examples
-from tallymix.matrix.cells import FIXES, Cells, Container, label
+from tallymix.matrix.cells import FIXES, Cells, label
 from tallymix.matrix.coding import MISSING, code_of, distinct
+from tallymix.matrix.containers import Container
 from tallymix.matrix.schema import BINARY, Levels, Schema, sorted_levels
 
 #: Sets of levels, and the set of each feature: -1 where it has none.

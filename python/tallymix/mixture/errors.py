@@ -10,7 +10,9 @@ from scipy.special import expit, logit, ndtr, ndtri
 from tallymix.checks import Array
 from tallymix.mixture.covariates import standardiser
 from tallymix.mixture.data import Data
-from tallymix.mixture.fitting import Fit, Settings, best_match, fit_mixture, refit
+from tallymix.mixture.driver import refit
+from tallymix.mixture.fit import Fit, Settings
+from tallymix.mixture.fitting import best_match, fit_mixture
 from tallymix.mixture.information import information, priors_and_terms, pseudo_inverse
 
 #: An estimate that stands for fewer samples than this is on the boundary.

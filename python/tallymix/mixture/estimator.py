@@ -15,14 +15,17 @@ from sklearn.exceptions import ConvergenceWarning
 from tallymix.checks import MAX_CLUSTERS, Array, check_choice, check_count, examples, generator
 from tallymix.counts import Alpha, check_alpha
 from tallymix.estimator import ProfileEstimator
-from tallymix.labels import by_sample, encode, sample_weights
+from tallymix.labels import sample_weights
 from tallymix.matrix import FeatureMatrix
 from tallymix.mixture import errors, statistics
 from tallymix.mixture.covariates import Design, standardiser
 from tallymix.mixture.data import START_ROWS, Data
-from tallymix.mixture.fitting import Fit, Settings, Starts, fit_mixture, refit
+from tallymix.mixture.driver import refit
+from tallymix.mixture.fit import Fit, Settings, Starts
+from tallymix.mixture.fitting import fit_mixture
 from tallymix.mixture.impute import impute
 from tallymix.mixture.information import MOST_PARAMETERS, unidentified
+from tallymix.mixture.known import known_clusters
 from tallymix.mixture.summary import Summary, summarise
 from tallymix.model import Model
 
@@ -129,7 +132,9 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
             raise ValueError("n_components has changed since the last fit; set warm_start=False")
         X = self._training_matrix(self._aligned(X) if warm else X)
         design = self._design if warm else None if covariates is None else Design.of(covariates, X)
-        known, names = _known(y, X, settings.clusters, self.profiles_.clusters if warm else None)
+        known, names = known_clusters(
+            y, X, settings.clusters, self.profiles_.clusters if warm else None
+        )
         data = self._gather(X, sample_weight, covariates, design, known)
         self._check_frequencies(data.weights)
         if design and data.covariates is not None:
@@ -188,6 +193,12 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         if fit.starts.failed:
             notes.append(
                 f"{fit.starts.failed} of {fit.starts.tried} starts degenerated and were dropped."
+            )
+        log_priors = fit.log_priors(sample.covariates)
+        if log_priors is not None and not len(idle) and log_priors.min() < -20:
+            notes.append(
+                "A covariate all but rules a cluster out for some samples. If it separates them, "
+                "its coefficients and their errors have no finite value; merge its categories."
             )
         if note := unidentified(fit, data, self.n_parameters_):
             notes.append(note)
@@ -384,36 +395,3 @@ class LatentClassModel(DensityMixin, ProfileEstimator):
         fit = Fit(model, coefficients, **figures, starts=Starts(*learned["starts"]))
         self._adopt(fit, design, learned["parameters"])
         self._training = None
-
-
-def _known(
-    y: Any, X: FeatureMatrix, clusters: int, names: pd.Index | None
-) -> tuple[Array | None, pd.Index]:
-    """The cluster of each sample where `y` gives it, and the names of all clusters."""
-    numbers = pd.RangeIndex(clusters)
-    if y is None:
-        return None, numbers
-    labels = pd.Series(by_sample(y, X, "y"))
-    codes, found = encode(labels.astype(object).mask(labels.isin([-1])))
-    if len(found) > clusters:
-        raise ValueError(
-            f"y has {len(found)} labels ({examples(found)}) but n_components={clusters}; ask for "
-            "more clusters, or leave y out"
-        )
-    if names is None and not found.isin(numbers).all():
-        spare = clusters - len(found)
-        highest = int(found.max()) if pd.api.types.is_numeric_dtype(found) else None
-        names = pd.Index(
-            [
-                *found,
-                *(f"new {n + 1}" if highest is None else highest + n + 1 for n in range(spare)),
-            ]
-        )
-    names = numbers if names is None else names
-    if not found.isin(names).all():
-        raise ValueError(
-            f"y holds {examples(found.difference(names))}, which the last fit lacked; "
-            "set warm_start=False"
-        )
-    known = np.append(names.get_indexer(found), -1)[codes].astype(np.int32)
-    return (known, names) if len(found) else (None, numbers)

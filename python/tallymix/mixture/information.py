@@ -13,7 +13,7 @@ from tallymix.checks import Array
 from tallymix.matrix import FeatureMatrix
 from tallymix.mixture.covariates import standardiser
 from tallymix.mixture.data import Data
-from tallymix.mixture.fitting import Fit
+from tallymix.mixture.fit import Fit
 from tallymix.model import Model
 from tallymix.profiles import Profiles
 

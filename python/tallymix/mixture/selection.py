@@ -17,7 +17,8 @@ from tallymix.counts import count_pooled
 from tallymix.matrix import FeatureMatrix, as_matrix
 from tallymix.mixture.data import START_ROWS, Data
 from tallymix.mixture.estimator import LatentClassModel
-from tallymix.mixture.fitting import Fit, Settings, fit_mixture
+from tallymix.mixture.fit import Fit, Settings
+from tallymix.mixture.fitting import fit_mixture
 from tallymix.mixture.information import priors_and_terms
 from tallymix.mixture.statistics import too_wide
 

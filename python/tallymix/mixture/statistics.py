@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import entr, logsumexp
 
 from tallymix.mixture.data import Data
-from tallymix.mixture.fitting import Fit, Settings, refit
+from tallymix.mixture.driver import refit
+from tallymix.mixture.fit import Fit, Settings
 
 
 def count_parameters(fit: Fit, data: Data) -> int:

@@ -12,7 +12,8 @@ from tallymix.checks import MAX_CLUSTERS, Array, check_count, generator, next_se
 from tallymix.counts import Alpha, Counts, check_alpha
 from tallymix.matrix import Schema, as_matrix
 from tallymix.mixture.data import Data
-from tallymix.mixture.fitting import Settings, fit_mixture
+from tallymix.mixture.fit import Settings
+from tallymix.mixture.fitting import fit_mixture
 from tallymix.posterior.result import Posterior
 from tallymix.profiles import Profiles
 

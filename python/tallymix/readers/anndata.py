@@ -10,7 +10,8 @@ import pandas as pd
 
 from tallymix.checks import examples
 from tallymix.matrix import FeatureMatrix
-from tallymix.matrix.cells import is_sparse, label
+from tallymix.matrix.cells import label
+from tallymix.matrix.containers import is_sparse
 from tallymix.matrix.feature_matrix import BLOCK_CELLS
 from tallymix.matrix.join import side_by_side
 from tallymix.readers.blocks import (

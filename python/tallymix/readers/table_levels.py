@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from tallymix.checks import examples
 from tallymix.matrix import Schema
-from tallymix.matrix.cells import Cells, Container
+from tallymix.matrix.cells import Cells
 from tallymix.matrix.coding import MISSING, code_of, distinct
+from tallymix.matrix.containers import Container
 from tallymix.matrix.levels import Declared, declared_levels, settle, with_declared
 from tallymix.readers.packing import Part, Seen, check_level_count, pack_part
 from tallymix.readers.sheets import Sheet
