@@ -11,6 +11,9 @@ use crate::error::{Error, Result, require, zeroed};
 use crate::simd::*;
 use crate::threads;
 
+/// A CSC matrix is transposed in this many bands of rows.
+const BANDS: usize = 8;
+
 /// A CSR matrix whose `values` are one row of keys. Cells that are not stored have the key 0.
 pub struct Csr<'a, I> {
     pub starts: ArrayView1<'a, I>,
@@ -43,19 +46,28 @@ impl<I: Copy + Sync + Into<i64>> Csr<'_, I> {
         if !self.holds_only_ones() {
             return Err(Error::Unpackable);
         }
-        let column = |feature| Ok(&self.indices[self.span(feature..feature + 1)?]);
-        let by_column: Vec<_> = (0..self.starts.len() - 1).map(column).collect::<Result<_>>()?;
-        threads::for_each(by_column.chunks(256), |some| {
-            some.iter().try_for_each(|column| check_indices(column, rows))
+        let (features, band) = (self.starts.len() - 1, rows.div_ceil(BANDS).max(1));
+        // Each column is cut into bands of rows while the check has it in cache.
+        let cut = |feature| {
+            let mut rest = &self.indices[self.span(feature..feature + 1)?];
+            check_indices(rest, rows)?;
+            Ok(std::array::from_fn(|number| {
+                let inside = |&index: &I| (index.into() as usize) < (number + 1) * band;
+                rest.split_off(..rest.partition_point(inside)).unwrap_or_default()
+            }))
+        };
+        let some = |features: Range<usize>| features.map(cut).collect::<Result<Vec<_>>>();
+        let cuts: Vec<[&[I]; BANDS]> =
+            threads::map(threads::ranges(0..features, 256), some)?.concat();
+        let bands = threads::map(threads::ranges(0..rows, band).enumerate(), |(number, rows)| {
+            by_row(cuts.iter().map(|parts| parts[number]), rows)
         })?;
-        let band = rows.div_ceil(16).max(4096);
-        let bands = threads::map(threads::ranges(0..rows, band), |rows| by_row(&by_column, rows))?;
         let features_of = |row: usize| {
             let (ends, features) = &bands[row / band];
             &features[ends[row % band]..ends[row % band + 1]]
         };
-        let (columns, gaps) = binary(by_column.len())?;
-        let entries = Entries::new(&columns, &gaps, vec![0; by_column.len()]);
+        let (columns, gaps) = binary(features)?;
+        let entries = Entries::new(&columns, &gaps, vec![0; features]);
         let size = |rows: Range<usize>| rows.map(|row| features_of(row).len()).sum();
         let sparse = Sparse::from_rows(entries, rows, size, |_, row, out| {
             out.extend_from_slice(features_of(row));
@@ -136,19 +148,16 @@ impl<I: Copy + Sync + Into<i64>> Csr<'_, I> {
 }
 
 /// A counting sort of some rows' cells: where each row starts and ends, and their features.
-fn by_row<I: Copy + Into<i64>>(
-    columns: &[&[I]],
+fn by_row<'a, I: Copy + Into<i64> + 'a>(
+    columns: impl Iterator<Item = &'a [I]> + Clone,
     rows: Range<usize>,
 ) -> Result<(Vec<usize>, Vec<u32>)> {
     let place = |&index: &I| index.into() as usize - rows.start;
-    let before = |column: &[I], row| column.partition_point(|&index| (index.into() as usize) < row);
-    let parts = columns.iter().map(|all| &all[before(all, rows.start)..before(all, rows.end)]);
-    let parts: Vec<&[I]> = parts.collect();
     let mut ends: Vec<usize> = zeroed(1, rows.len() + 2)?;
-    parts.iter().copied().flatten().for_each(|index| ends[place(index) + 2] += 1);
+    columns.clone().flatten().for_each(|index| ends[place(index) + 2] += 1);
     (1..ends.len()).for_each(|row| ends[row] += ends[row - 1]);
     let mut features = zeroed(1, ends[rows.len() + 1])?;
-    for (feature, part) in parts.into_iter().enumerate() {
+    for (feature, part) in columns.enumerate() {
         for index in part {
             let next = &mut ends[place(index) + 1];
             features[*next] = feature as u32;
