@@ -21,7 +21,7 @@ def _repeats(work):
     result = work()
     seconds = time.perf_counter() - start
     calls = max(1, int(0.003 / seconds))
-    return result, max(2, min(25, int(0.8 / seconds / calls))), calls, seconds
+    return result, max(5 if seconds < 1.5 else 2, min(40, int(0.8 / seconds / calls))), calls, seconds
 
 
 @pytest.fixture

@@ -137,6 +137,15 @@ def test_the_burden_likelihood_is_the_sum_over_offsets(cohort, missing):
     np.testing.assert_allclose(found, expected, rtol=1e-10)
 
 
+def test_tiles_that_share_burden_terms_score_as_small_batches_do(cohort):
+    X, *_, model = cohort
+    X = np.tile(X.astype(np.int8), (30, 1))
+    X[::3, 900:] = X[1::3, :200] = -1
+    X = tm.FeatureMatrix(X, missing=-1)
+    alone = np.vstack(list(model.predict_batches(X[:300], 20)))
+    np.testing.assert_allclose(model.predict_proba(X), np.tile(alone, (30, 1)), atol=1e-10)
+
+
 def test_genes_off_a_panel_score_as_missing_cells_do(cohort):
     X, labels, *_ = cohort
     frame = pd.DataFrame(X).add_prefix("gene")

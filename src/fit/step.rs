@@ -8,11 +8,10 @@ use super::covariates::Covariates;
 use crate::error::{Error, Result};
 use crate::kernels::count::Tally;
 use crate::kernels::normalise::{add_to_rows, normalise};
-use crate::kernels::score::Product;
 use crate::kernels::sum_tiles;
 use crate::matrix::{Columns, Matrix};
 use crate::model::burden::Burden;
-use crate::model::scorer::{kernel_weights, log_likelihoods, log_prior};
+use crate::model::scorer::{Pass, kernel_weights, log_prior};
 use crate::panel::Panel;
 use crate::simd::*;
 
@@ -111,7 +110,7 @@ impl Source for Rows<'_> {
     fn step(&self, mixture: &Mixture, control: &Control) -> Result<Statistics> {
         let (matrix, clusters) = (self.matrix, mixture.shares.len());
         let weights = kernel_weights(&mixture.probabilities, &mixture.burdens)?;
-        let product = Product::new(matrix, &weights)?;
+        let pass = Pass::new(matrix, &weights, &mixture.burdens)?;
         let zero = || {
             Ok(Statistics {
                 log_likelihood: 0.0,
@@ -127,8 +126,7 @@ impl Source for Rows<'_> {
         };
         let add = |total: &mut Statistics<Tally>, rows: Range<usize>| {
             control.check()?;
-            let (mut tile, strata) =
-                log_likelihoods(matrix, &product, &mixture.burdens, rows.clone())?;
+            let (mut tile, strata) = pass.tile(rows.clone())?;
             vectorized!(simd => {
                 total.log_likelihood += self.memberships(simd, mixture, rows.clone(), &mut tile)?;
                 for (size, shares) in total.sizes.blocks_mut().zip(tile.blocks()) {

@@ -7,9 +7,9 @@
 
 use std::array;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
-use super::strata::{OUTSIDE, Strata};
+use super::strata::{OUTSIDE, Pattern, Strata};
 use crate::error::{Result, require};
 use crate::matrix::{Columns, Matrix};
 use crate::panel::Panel;
@@ -103,6 +103,26 @@ pub enum Report {
     MeanOffset,
 }
 
+/// A term for each total, and each block of clusters.
+type ByTotal = Arc<[OnceLock<Box<[Lanes]>>]>;
+
+/// The terms that the tiles of one pass share: those of the first few common missing patterns.
+#[derive(Default)]
+pub struct Memo(Mutex<Vec<(u64, ByTotal)>>);
+
+impl Memo {
+    fn of(&self, pattern: &Pattern, members: usize) -> Option<ByTotal> {
+        if pattern.strata.len() < 32 || members > 1 << 16 {
+            return None;
+        }
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() < 16 && known.iter().all(|(hash, _)| *hash != pattern.hash) {
+            known.push((pattern.hash, (0..=members).map(|_| OnceLock::new()).collect()));
+        }
+        known.iter().find(|(hash, _)| *hash == pattern.hash).map(|(_, terms)| terms.clone())
+    }
+}
+
 impl Burden {
     pub fn new(members: Arc<Members>, log_odds: Panel, weights: Panel) -> Result<Self> {
         let shapes = [(log_odds.rows(), weights.rows()), (members.present.len(), GRID)];
@@ -155,18 +175,33 @@ impl Burden {
         simd: S,
         matrix: &Matrix,
         strata: &Strata,
-        report: Report,
+        (report, memo): (Report, &Memo),
         tile: &mut Panel,
     ) -> Result<()> {
         let mut table = Panel::zeros(strata.count, tile.clusters())?;
         for pattern in &strata.patterns {
+            let shared = memo.of(pattern, self.odds.rows());
+            let term = |total: f64| shared.as_ref().and_then(|terms| terms.get(total as usize));
+            let mut wanted = Vec::new();
+            for &(stratum, total) in &pattern.strata {
+                match term(total).and_then(OnceLock::get) {
+                    Some(known) => table
+                        .blocks_mut()
+                        .zip(known)
+                        .for_each(|(table, term)| table[stratum] = *term),
+                    None => wanted.push((stratum, total)),
+                }
+            }
+            if wanted.is_empty() {
+                continue;
+            }
             let missing = pattern.missing(matrix, &self.members.places);
             if missing.len() == self.odds.rows() && matches!(report, Report::Term) {
                 continue;
             }
             for (block, table) in table.blocks_mut().enumerate() {
                 let base = self.base(simd, block, &missing);
-                for &(stratum, total) in &pattern.strata {
+                for &(stratum, total) in &wanted {
                     let Offsets { ratios, sum, highest } = Offsets::new(&base, total);
                     table[stratum].store(match report {
                         Report::Term => highest + ln(sum),
@@ -179,6 +214,10 @@ impl Burden {
                         }
                     });
                 }
+            }
+            for (stratum, term) in wanted.iter().filter_map(|&(at, total)| Some((at, term(total)?)))
+            {
+                term.get_or_init(|| table.blocks().map(|table| table[stratum]).collect());
             }
         }
         for (tile, table) in tile.blocks_mut().zip(table.blocks()) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::burden::{Burden, Report};
+use super::burden::{Burden, Memo, Report};
 use super::calibration::Calibration;
 use super::strata::Strata;
 use crate::error::{Result, require};
@@ -39,19 +39,30 @@ pub fn log_prior(shares: &[f64]) -> Vec<Lanes> {
     Panel::row_of(&shares.iter().map(|share| share.ln()).collect::<Vec<_>>(), f64::NEG_INFINITY)
 }
 
-/// The log-likelihoods of some rows, and their strata under each burden.
-pub fn log_likelihoods(
-    matrix: &Matrix,
-    product: &Product,
-    burdens: &[Burden],
-    rows: Range<usize>,
-) -> Result<(Panel, Vec<Strata>)> {
-    let mut tile = product.tile(rows.clone())?;
-    let strata: Vec<_> = burdens.iter().map(|burden| burden.strata(matrix, rows.clone())).collect();
-    for (burden, strata) in burdens.iter().zip(&strata) {
-        vectorized!(simd => burden.add_to(simd, matrix, strata, Report::Term, &mut tile))?;
+/// One pass of a model's log-likelihood over a matrix.
+pub struct Pass<'a> {
+    matrix: &'a Matrix,
+    product: Product<'a>,
+    burdens: Vec<(&'a Burden, Memo)>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(matrix: &'a Matrix, weights: &'a Panel, burdens: &'a [Burden]) -> Result<Self> {
+        let burdens = burdens.iter().map(|burden| (burden, Memo::default())).collect();
+        Ok(Self { matrix, product: Product::new(matrix, weights)?, burdens })
     }
-    Ok((tile, strata))
+
+    /// The log-likelihoods of some rows, and their strata under each burden.
+    pub fn tile(&self, rows: Range<usize>) -> Result<(Panel, Vec<Strata>)> {
+        let mut tile = self.product.tile(rows.clone())?;
+        let add = |(burden, memo): &(&Burden, Memo)| {
+            let (strata, report) = (burden.strata(self.matrix, rows.clone()), (Report::Term, memo));
+            vectorized!(simd => burden.add_to(simd, self.matrix, &strata, report, &mut tile))?;
+            Ok(strata)
+        };
+        let strata = self.burdens.iter().map(add).collect::<Result<_>>()?;
+        Ok((tile, strata))
+    }
 }
 
 pub struct Scorer {
@@ -75,10 +86,10 @@ impl Scorer {
             matrix.columns == self.columns && shares.len() == clusters,
             "the model does not fit the matrix",
         )?;
-        let product = Product::new(matrix, &self.weights)?;
+        let pass = Pass::new(matrix, &self.weights, &self.burdens)?;
         let log_prior = log_prior(shares);
         write_tiles(matrix, clusters, out, |rows| {
-            let (mut tile, _) = log_likelihoods(matrix, &product, &self.burdens, rows.clone())?;
+            let (mut tile, _) = pass.tile(rows.clone())?;
             if output != Output::LogLikelihood {
                 self.conclude(&mut tile, rows.start, &log_prior, output)?;
             }
@@ -113,10 +124,11 @@ impl Scorer {
             "the model does not fit the matrix",
         )?;
         let (burden, clusters) = (&self.burdens[burden], self.weights.clusters());
+        let report = (Report::MeanOffset, &Memo::default());
         write_tiles(matrix, clusters, out, |rows| {
             let mut tile = Panel::zeros(rows.len(), clusters)?;
             let strata = burden.strata(matrix, rows);
-            vectorized!(simd => burden.add_to(simd, matrix, &strata, Report::MeanOffset, &mut tile))?;
+            vectorized!(simd => burden.add_to(simd, matrix, &strata, report, &mut tile))?;
             Ok(tile)
         })
     }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::matrix::{MISSING, Matrix, Storage};
 use crate::simd::vectorized;
@@ -12,6 +12,7 @@ use crate::simd::vectorized;
 pub const OUTSIDE: u32 = u32::MAX;
 
 pub struct Pattern {
+    pub hash: u64,
     /// A row that has this pattern of missing cells.
     row: usize,
     /// The number and the total of each stratum that has it.
@@ -43,12 +44,12 @@ impl Strata {
         let (totals, hashes) = summarise(matrix, places, rows.clone());
         let mut patterns: Vec<Pattern> = Vec::new();
         let mut pattern_of = HashMap::default();
-        let mut stratum_of = HashMap::default();
+        let mut stratum_of = HashMap::with_capacity(rows.len() / 2);
         let of_row = rows.zip(hashes.into_iter().zip(totals)).map(|(row, (hash, total))| {
             let next = stratum_of.len();
             *stratum_of.entry((hash, total)).or_insert_with(|| {
                 let pattern = *pattern_of.entry(hash).or_insert_with(|| {
-                    patterns.push(Pattern { row, strata: Vec::new() });
+                    patterns.push(Pattern { hash, row, strata: Vec::new() });
                     patterns.len() - 1
                 });
                 patterns[pattern].strata.push((next, total as f64));
