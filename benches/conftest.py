@@ -21,7 +21,8 @@ def _repeats(work):
     result = work()
     seconds = time.perf_counter() - start
     calls = max(1, int(0.003 / seconds))
-    return result, max(5 if seconds < 1.5 else 2, min(40, int(0.8 / seconds / calls))), calls, seconds
+    rounds = max(5 if seconds < 1.5 else 2, min(40, int(0.8 / seconds / calls)))
+    return result, rounds, calls, seconds
 
 
 @pytest.fixture
