@@ -67,7 +67,7 @@ def votes(folder):
 
 def atac(folder):
     with gzip.open(folder / "scatac/granja2019/matrix.mtx.gz") as file:
-        counts = scipy.io.mmread(file).T.tocsr()
+        counts = scipy.io.mmread(file, spmatrix=False).T.tocsr()
     cells = pd.read_csv(folder / "scatac/granja2019/cells.tsv", sep="\t")
     return counts.sign(), cells.cell_type.to_numpy(str)
 

@@ -44,7 +44,7 @@ def plain_anndata(path):
 
 def plain_10x(path):
     names = pd.read_csv(path / "peaks.txt", header=None), pd.read_csv(path / "cells.tsv", sep="\t")
-    return scipy.io.mmread(path / "matrix.mtx.gz").T.tocsr(), names
+    return scipy.io.mmread(path / "matrix.mtx.gz", spmatrix=False).T.tocsr(), names
 
 
 READERS = {

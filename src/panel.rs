@@ -80,10 +80,6 @@ impl Panel {
         self.clusters
     }
 
-    pub fn block_count(&self) -> usize {
-        self.clusters.div_ceil(LANES)
-    }
-
     pub fn block(&self, block: usize) -> &[Lanes] {
         &self.lanes[block * self.rows..][..self.rows]
     }

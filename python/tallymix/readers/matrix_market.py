@@ -40,7 +40,7 @@ def cell_blocks(path: Path) -> Iterator[tuple[int, Any]]:
             else:
                 yield start, _block(held, start, cells, features)
                 return
-        yield 0, sparse.csr_array(scipy.io.mmread(path).T)
+        yield 0, sparse.csr_array(scipy.io.mmread(path, spmatrix=False).T)
 
 
 def _pieces(path: Path, header: str, entries: int) -> Iterator[Any]:
@@ -51,7 +51,7 @@ def _pieces(path: Path, header: str, entries: int) -> Iterator[Any]:
             size = block.count("\n") + 1
             entries -= size
             own = f"%%MatrixMarket matrix {header} {size}\n{block}\n"
-            yield scipy.io.mmread(io.BytesIO(own.encode()))
+            yield scipy.io.mmread(io.BytesIO(own.encode()), spmatrix=False)
     if entries:
         raise ValueError(
             f"its header counts {abs(entries):,} {'more' if entries > 0 else 'fewer'} entries"
