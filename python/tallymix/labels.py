@@ -134,3 +134,9 @@ def groups_of(keys: Array) -> Iterator[Array]:
     """The rows that share each distinct key."""
     order = np.argsort(keys, kind="stable")
     return (rows for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(rows))
+
+
+def draw(probabilities: Array, random: np.random.Generator) -> Array:
+    """A column for each row."""
+    bounds = probabilities.cumsum(axis=1)[:, :-1]
+    return (random.random((len(bounds), 1)) >= bounds).sum(axis=1, dtype=np.int32)

@@ -64,9 +64,11 @@ class Model:
         probabilities, sizes = self.profiles.probabilities.copy(), self.counts.sizes[:, None]
         observed = self.schema.by_feature(self.counts.values)
         for burden in self.burdens:
-            whole = _core.burden_frequencies(self.schema.n_levels, burden)
             partly = observed[:, burden.features] < sizes * (1 - 1e-9)
             clusters, places = np.nonzero(partly & (observed[:, burden.features] > 0))
+            if not len(places):
+                continue
+            whole = _core.burden_frequencies(self.schema.n_levels, burden)
             absent = self.schema.starts[burden.features[places]]
             probabilities[clusters, absent + 1] = whole[clusters, places]
             probabilities[clusters, absent] = 1 - whole[clusters, places]

@@ -21,7 +21,6 @@ from tallymix.labels import by_sample, goes_by_name
 from tallymix.matrix import FeatureMatrix, Schema
 from tallymix.matrix.align import Match, match
 from tallymix.matrix.coding import code_of
-from tallymix.matrix.recode import describe_unknown, recode
 from tallymix.model_file import load
 
 
@@ -121,13 +120,7 @@ class _Run:
             self.rows += len(block)
         self.notes = found.data.notes + found.notes
         if self.unknown:
-            problem = self._describe_unknown(found, schema)
-            if stops:
-                raise ValueError(
-                    f"{problem}; declare it with levels= when fitting, or pass "
-                    "handle_unknown='missing'"
-                )
-            self.notes += (f"{self.unknown.total():,.0f} cells were read as missing: {problem}.",)
+            self.notes += (found.note_unknown(schema, self._unknown_cells(found), stops),)
         if self.covariates:
             self.covariates.check_names(block)
             self.covariates.check_size(self.rows)
@@ -136,7 +129,7 @@ class _Run:
         self, found: Match, schema: Schema, progress: Callable[[int], None]
     ) -> Iterator[pd.DataFrame]:
         data, names = found.data, found.data.sample_names
-        core = recode(data.core, data.schema, schema, found.origins, found.absent_is_zero)
+        core = found.recoded(schema)
         X = FeatureMatrix.wrap(core, schema, data.samples + self.rows if names is None else names)
         covariates = self.covariates.of(X, self.rows) if self.covariates else None
         status = self._status(found, X, covariates) if self.flag else None
@@ -156,13 +149,13 @@ class _Run:
         self.flagged += int((status != OK).sum())
         return status
 
-    def _describe_unknown(self, last: Match, schema: Schema) -> str:
+    def _unknown_cells(self, last: Match) -> Array:
         """The last block has the levels of the whole file, so each count has a slot there."""
         ours = last.data.schema
         cells = np.zeros(ours.n_slots)
         for (feature, level), number in self.unknown.items():
             cells[ours.starts[feature] + code_of(level, ours.levels(feature))] += number
-        return describe_unknown(ours, schema, last.origins, cells)
+        return cells
 
 
 def _flag_unknown(found: Match, status: Array) -> None:

@@ -22,8 +22,8 @@ from tallymix.diagnostics.predictive import (
     Statistic,
     predictive_checks,
 )
-from tallymix.diagnostics.strata import draw, strata
-from tallymix.labels import by_sample, encode, sample_weights
+from tallymix.diagnostics.strata import strata
+from tallymix.labels import by_sample, draw, encode, sample_weights
 from tallymix.matrix import FeatureMatrix
 from tallymix.typicality import typicality
 

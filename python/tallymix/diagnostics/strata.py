@@ -11,15 +11,9 @@ from scipy.special import softmax
 from tallymix import _core
 from tallymix.burden import feature_sums
 from tallymix.checks import Array
-from tallymix.labels import groups_of
+from tallymix.labels import draw, groups_of
 from tallymix.matrix import FeatureMatrix
 from tallymix.model import Model
-
-
-def draw(probabilities: Array, random: np.random.Generator) -> Array:
-    """A column for each row."""
-    bounds = probabilities.cumsum(axis=1)[:, :-1]
-    return (random.random((len(bounds), 1)) >= bounds).sum(axis=1).astype(np.int32)
 
 
 def strata(

@@ -49,6 +49,19 @@ class Match:
     absent_is_zero: Array | bool = False
     notes: tuple[str, ...] = ()
 
+    def recoded(self, schema: Schema) -> _core.Matrix:
+        """The cells in the model's `schema`, with unknown levels as missing."""
+        return recode(self.data.core, self.data.schema, schema, self.origins, self.absent_is_zero)
+
+    def note_unknown(self, schema: Schema, cells: Array, refuse: bool) -> str:
+        """Says that `cells`, by slot of the data, were read as missing; or refuses them."""
+        problem = describe_unknown(self.data.schema, schema, self.origins, cells)
+        if refuse:
+            raise ValueError(
+                f"{problem}; declare it with levels= when fitting, or pass handle_unknown='missing'"
+            )
+        return f"{cells.sum():,.0f} cells were read as missing: {problem}."
+
 
 def align(
     X: Any,
@@ -82,14 +95,8 @@ def _align(
     found = match(X, schema, handle_absent, threads)
     data, notes = found.data, found.notes
     if found.unknown.any():
-        problem = describe_unknown(data.schema, schema, found.origins, found.unknown)
-        if handle_unknown == "error":
-            raise ValueError(
-                f"{problem}; declare it with levels= when fitting, or pass handle_unknown='missing'"
-            )
-        notes += (f"{found.unknown.sum():,.0f} cells were read as missing: {problem}.",)
-    core = recode(data.core, data.schema, schema, found.origins, found.absent_is_zero)
-    return FeatureMatrix.wrap(core, schema, data.sample_names, data.notes + notes)
+        notes += (found.note_unknown(schema, found.unknown, handle_unknown == "error"),)
+    return FeatureMatrix.wrap(found.recoded(schema), schema, data.sample_names, data.notes + notes)
 
 
 def _unnamed_bits(source: Schema, target: Schema) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tallymix.checks import Array
-from tallymix.matrix.containers import Container
+from tallymix.matrix.containers import Container, is_sparse
 from tallymix.matrix.feature_matrix import BLOCK_CELLS, FeatureMatrix
 from tallymix.matrix.recode import pooled_counts
 from tallymix.matrix.schema import Schema
@@ -69,12 +69,19 @@ class Packing:
         return replace(found.schema, recipes=first.recipes)
 
 
+def lines_per_block(cells: Any, lines: int) -> int:
+    """How many of the `lines` rows or columns of an array, which may be sparse, to read at once."""
+    stored = cells.shape[0] * cells.shape[1]
+    if is_sparse(cells) or hasattr(cells, "group"):
+        stored = cells.nnz if is_sparse(cells) else len(cells.group["data"])
+    # A stored value takes up to eight bytes.
+    return max(1, lines * (BLOCK_CELLS // 4) // max(stored, 1))
+
+
 def pack_stored(found: Container, pack: Packer) -> FeatureMatrix:
     """Reads an array on disk into one packed matrix."""
-    rows, features = found.data.shape
-    stored = len(found.data.group["data"]) if hasattr(found.data, "group") else rows * features
-    # A stored value takes up to eight bytes.
-    step = max(1, rows * (BLOCK_CELLS // 4) // max(stored, 1))
+    rows = found.data.shape[0]
+    step = lines_per_block(found.data, rows)
     blocks = [
         pack(Container(found.data[start : start + step], None, found.features))
         for start in range(0, max(rows, 1), step)

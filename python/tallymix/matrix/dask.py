@@ -1,5 +1,6 @@
 """A matrix whose packed blocks stay on Dask's workers."""
 
+import operator
 import pickle
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -42,10 +43,6 @@ def _settle(block: FeatureMatrix, rows: pd.Index, schema: Schema, gaps: Array) -
     return FeatureMatrix.wrap(core, schema, rows)
 
 
-def _take(block: FeatureMatrix, rows: Array) -> FeatureMatrix:
-    return block[rows]
-
-
 class DaskMatrix(FeatureMatrix):
     """Counting, scoring and EM run where the blocks are. Anything else fetches the packed cells.
 
@@ -55,7 +52,6 @@ class DaskMatrix(FeatureMatrix):
     _blocks: tuple[Any, ...]
     _starts: Array
     _nbytes: int
-    _gaps: Array
 
     @classmethod
     def packed(cls, found: Container, pack: Packer) -> "DaskMatrix":
@@ -81,8 +77,8 @@ class DaskMatrix(FeatureMatrix):
         self.sample_names, self.notes = samples, surveys[0].notes
         self._starts = np.cumsum([0, *(survey.rows for survey in surveys)])
         self._nbytes = sum(survey.nbytes for survey in surveys)
-        self._gaps = np.any([survey.gaps for survey in surveys], axis=0)
-        settle = _constant(partial(_settle, schema=self.schema, gaps=self._gaps))
+        gaps = np.any([survey.gaps for survey in surveys], axis=0)
+        settle = _constant(partial(_settle, schema=self.schema, gaps=gaps))
         self._blocks = dask.persist(
             *(
                 dask.delayed(_call)(settle, block, _constant((pd.RangeIndex(s.start, s.stop),)))
@@ -120,7 +116,7 @@ class DaskMatrix(FeatureMatrix):
             return self[distinct].local()[places]
         parts = np.split(positions, np.searchsorted(positions, self._starts[1:-1]))
         blocks = [
-            dask.delayed(_take)(block, _constant(part - start))
+            dask.delayed(operator.getitem)(block, _constant(part - start))
             for block, part, start in zip(self._blocks, parts, self._starts, strict=False)
             if len(part) or (len(positions) == 0 and block is self._blocks[0])
         ]

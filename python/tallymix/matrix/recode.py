@@ -8,9 +8,9 @@ from tallymix.matrix.coding import MISSING, Vocabulary, code_of, coding, distinc
 from tallymix.matrix.schema import Schema
 
 
-def pooled_counts(core: _core.Matrix, weights: Array | None = None) -> Array:
+def pooled_counts(core: _core.Matrix) -> Array:
     """How often each slot occurs."""
-    return core.count_labelled(np.zeros(core.rows, np.int32), 1, weights)[0]
+    return core.count_labelled(np.zeros(core.rows, np.int32), 1)[0]
 
 
 def slot_map(source: Schema, target: Schema, origins: Array) -> Array:

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tallymix import _core
 from tallymix.checks import MAX_CLUSTERS, Array, check_choice, check_count, generator, next_seed
 from tallymix.counts import count_pooled
+from tallymix.labels import draw
 from tallymix.matrix import FeatureMatrix, as_matrix
 from tallymix.mixture.data import START_ROWS, Data
 from tallymix.mixture.estimator import LatentClassModel
@@ -210,8 +211,7 @@ def _ratio_test(
 def simulate(fit: Fit, like: Data, random: np.random.Generator) -> Data:
     """New rows from `fit`, with the missing cells and the covariates of `like`."""
     model = fit.model
-    bounds = priors_and_terms(fit, like)[0].cumsum(axis=1)[:, :-1]
-    labels = (random.random((len(bounds), 1)) >= bounds).sum(axis=1).astype(np.uint32)
+    labels = draw(priors_and_terms(fit, like)[0], random).astype(np.uint32)
     core = _core.sample(
         model.schema.n_levels,
         model.profiles.probabilities,

@@ -19,9 +19,11 @@ def refilled(fit: Fit, data: Data, settings: Settings, random: np.random.Generat
 
     The driver's own repair splits at random, which on wide data stays frozen.
     """
+    if data.known is not None:
+        return fit
     clusters, threads = fit.model.profiles.clusters, settings.threads
     burdens = [burden.features for burden in fit.model.burdens]
-    for _ in clusters if data.known is None else ():
+    for _ in clusters:
         labels = fit.memberships(data, threads).argmax(axis=1).astype(np.int32)
         sizes = np.bincount(labels, minlength=len(clusters))
         if sizes.min() > 1 or sizes.max() < 4:

@@ -10,6 +10,7 @@ import pandas as pd
 from tallymix import _core
 from tallymix.checks import MAX_CLUSTERS, Array, check_count, generator, next_seed
 from tallymix.counts import Alpha, Counts, check_alpha
+from tallymix.labels import draw
 from tallymix.matrix import Schema, as_matrix
 from tallymix.mixture.data import Data
 from tallymix.mixture.fit import Settings
@@ -79,10 +80,7 @@ def gibbs(
         else np.full(schema.n_slots, number)
     )
     # Each chain draws its own labels from the fit, so doubtful samples start apart.
-    bounds = memberships.cumsum(axis=1)[:, :-1]
-    starts = [
-        (random.random((len(X), 1)) >= bounds).sum(axis=1, dtype=np.int32) for _ in range(chains)
-    ]
+    starts = [draw(memberships, random) for _ in range(chains)]
     total = draws * chains
     slots = _most_telling(schema, fit.model.profiles, MOST_PROBABILITIES // (total * clusters))
     rows = np.arange(len(X) if len(X) * total <= MOST_LABELS else 0)

@@ -10,9 +10,8 @@ import pandas as pd
 
 from tallymix.checks import examples
 from tallymix.matrix import FeatureMatrix
+from tallymix.matrix.blockwise import lines_per_block
 from tallymix.matrix.cells import label
-from tallymix.matrix.containers import is_sparse
-from tallymix.matrix.feature_matrix import BLOCK_CELLS
 from tallymix.matrix.join import side_by_side
 from tallymix.readers.blocks import (
     MOST_SAMPLES,
@@ -131,11 +130,8 @@ def _packed(
             f"{cells.shape}; pass data that is complete and not empty"
         )
     by_column = getattr(cells, "format", None) == "csc"
-    length, stored = cells.shape[by_column], len(samples) * len(features)
-    if is_sparse(cells) or hasattr(cells, "group"):
-        stored = cells.nnz if is_sparse(cells) else len(cells.group["data"])
-    # A stored value takes up to eight bytes.
-    step = max(1, length * (BLOCK_CELLS // 4) // max(stored, 1))
+    length = cells.shape[by_column]
+    step = lines_per_block(cells, length)
     step = step if by_column or whole else min(step, block_samples(len(features)))
     spans = [slice(start, min(start + step, length)) for start in range(0, length, step)]
     if by_column:
